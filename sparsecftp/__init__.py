@@ -1,0 +1,33 @@
+"""Exact draws and mixing rates for Ising, Potts, colouring and hard-core chains on big graphs.
+
+Names load on first use, because importing scipy and numba takes most of a second.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "errors": "CoalescenceError ConvergenceError InputError SparseCFTPError TooLargeError",
+    "graph": "Graph lattice",
+    "models": "Coloring CustomModel HardCore Ising Model Potts RandomCluster SpinSystem",
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOME)
+
+if TYPE_CHECKING:
+    from sparsecftp.errors import *  # noqa: F403
+    from sparsecftp.graph import *  # noqa: F403
+    from sparsecftp.models import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'sparsecftp' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"sparsecftp.{_HOME[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

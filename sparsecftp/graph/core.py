@@ -1,0 +1,131 @@
+"""`Graph`: a sparse adjacency matrix with labels."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp.jit import kernel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """A graph as `read_graph` and `lattice` give it. Every model and walk takes one.
+
+    Attributes
+    ----------
+    nodes
+        The labels, in the order of the matrix.
+    adjacency
+        A float64 `csr_array` with sorted int32 indices, symmetric unless `directed`. A loop
+        stands once on the diagonal, and a stored zero is an edge of weight 0.
+    node_attributes
+        For each name, a value for each node; `None` where a node has none.
+    edge_attributes
+        For each name, a matrix like `adjacency`. `weight=name` selects it.
+    shape
+        The sides of the lattice, if the graph is one.
+    notes
+        What reading changed, such as arcs or repeats that were merged.
+    """
+
+    nodes: Sequence[Hashable]
+    adjacency: sparse.csr_array
+    directed: bool = False
+    node_attributes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    edge_attributes: Mapping[str, sparse.csr_array] = field(default_factory=dict)
+    shape: tuple[int, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.nodes)
+
+    def __repr__(self) -> str:
+        kind = "arcs" if self.directed else "edges"
+        return f"Graph({len(self):,} nodes, {self.n_edges:,} {kind})"
+
+    @property
+    def loops(self) -> np.ndarray:
+        """The positions of the nodes that have a self-loop."""
+        return np.flatnonzero(_has_loop(self.adjacency.indptr, self.adjacency.indices))
+
+    @property
+    def n_edges(self) -> int:
+        """The number of edges or arcs, loops included."""
+        stored = self.adjacency.nnz
+        return stored if self.directed else (stored + len(self.loops)) // 2
+
+    def edge_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tails, heads (both as positions) and weights, with each edge once."""
+        entries = self.adjacency.tocoo()
+        keep = slice(None) if self.directed else entries.row <= entries.col
+        return entries.row[keep], entries.col[keep], entries.data[keep]
+
+    def to_networkx(self) -> Any:
+        """The same graph as a `networkx.Graph` or `DiGraph`, with its attributes."""
+        import networkx as nx
+
+        graph = nx.DiGraph() if self.directed else nx.Graph()
+        graph.add_nodes_from(self.nodes)
+        for name, column in self.node_attributes.items():
+            known = {v: x for v, x in zip(self.nodes, column, strict=True) if x is not None}
+            nx.set_node_attributes(graph, known, name)
+        for name, matrix in {"weight": self.adjacency, **self.edge_attributes}.items():
+            tails, heads, weights = replace(self, adjacency=matrix).edge_arrays()
+            edges = zip(self.labels(tails), self.labels(heads), weights.tolist(), strict=True)
+            graph.add_weighted_edges_from(edges, weight=name)
+        return graph
+
+    def labels(self, positions: np.ndarray) -> list[Hashable]:
+        """The labels of the nodes at `positions`."""
+        return [self.nodes[position] for position in positions.tolist()]
+
+    def largest_component(self) -> "Graph":
+        """The largest connected part; strongly connected, if the graph is directed."""
+        from scipy.sparse.csgraph import connected_components
+
+        count, component = connected_components(self.adjacency, connection="strong")
+        if count <= 1:
+            return self
+        keep = np.flatnonzero(component == np.bincount(component).argmax())
+        return replace(
+            self,
+            nodes=self.labels(keep),
+            adjacency=self.adjacency[keep][:, keep],
+            node_attributes={k: [x[v] for v in keep] for k, x in self.node_attributes.items()},
+            edge_attributes={k: x[keep][:, keep] for k, x in self.edge_attributes.items()},
+            shape=None,
+        )
+
+    def without_loops(self) -> "Graph":
+        """The graph with its self-loops removed."""
+        if not len(self.loops):
+            return self
+        return replace(
+            self,
+            adjacency=_off_diagonal(self.adjacency),
+            edge_attributes={k: _off_diagonal(x) for k, x in self.edge_attributes.items()},
+        )
+
+
+def _off_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
+    entries = matrix.tocoo()
+    keep = entries.row != entries.col
+    return sparse.csr_array(
+        (entries.data[keep], (entries.row[keep], entries.col[keep])), shape=matrix.shape
+    )
+
+
+@kernel
+def _has_loop(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(starts) - 1, np.bool_)
+    for v in range(len(found)):
+        for k in range(np.uint32(starts[v]), np.uint32(starts[v + 1])):
+            if neighbours[k] == v:
+                found[v] = True
+    return found

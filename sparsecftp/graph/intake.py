@@ -1,0 +1,253 @@
+"""networkx graphs, matrices and lists of edges, checked and turned into a `Graph`."""
+
+import sys
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp import limits
+from sparsecftp.errors import InputError
+from sparsecftp.graph.core import Graph
+from sparsecftp.graph.labels import is_pandas, square_frame
+from sparsecftp.jit import kernel
+
+# Two copies of a weight that agree this well differ only by rounding, as in `np.corrcoef`.
+ROUNDING = 1e-10
+
+
+def as_graph(graph: Any, weight: str | None = "weight", *, directed: bool = False) -> Graph:
+    """Anything graph-like as a `Graph` whose `adjacency` holds the chosen `weight`.
+
+    With `directed`, a directed graph or an asymmetric matrix stays directed. Without it, arcs
+    become edges, and an asymmetric matrix is an error.
+    """
+    if is_networkx(graph):
+        graph = _from_networkx(graph, weight)
+    elif isinstance(graph, Graph):
+        graph = _weighted_by(graph, weight)
+    else:
+        return _from_matrix(graph, weight, directed)
+    if directed or not graph.directed:
+        return graph
+    merged = from_edges(graph.nodes, *graph.edge_arrays())
+    return replace(merged, node_attributes=graph.node_attributes)
+
+
+def from_edges(
+    nodes: Sequence[Hashable],
+    tails: np.ndarray,
+    heads: np.ndarray,
+    weights: np.ndarray,
+    *,
+    directed: bool = False,
+) -> Graph:
+    """The graph with these edges, whose ends are positions in `nodes`.
+
+    An edge that is listed twice with one weight is one edge; two weights are an error.
+    """
+    n = len(nodes)
+    limits.require_graph(n, len(tails))
+    tails, heads = np.asarray(tails, np.int32), np.asarray(heads, np.int32)
+    weights = np.asarray(weights, np.float64)
+    starts, ends, kept, clash = _merge_repeats(n, tails, heads, weights, directed)
+    graph = Graph(nodes, sparse.csr_array((kept, ends, starts), shape=(n, n)), directed)
+    _require_finite(graph)
+    if clash >= 0:
+        u, v = tails[clash], heads[clash]
+        raise InputError(
+            f"the edge between {nodes[u]!r} and {nodes[v]!r} has conflicting weights, "
+            f"{graph.adjacency[u, v]:g} and {weights[clash]:g}; give it one weight, or for a "
+            "walk keep the arcs apart with directed=True (--directed)"
+        )
+    merged = len(tails) - graph.n_edges
+    notes = (f"merged {merged:,} repeated or opposite arcs",) if merged else ()
+    return replace(graph, notes=notes)
+
+
+def canonical(matrix: sparse.csr_array) -> sparse.csr_array:
+    """`matrix`, which the caller owns, with sorted int32 indices and no repeated entry."""
+    matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
+    matrix.indices = matrix.indices.astype(np.int32, copy=False)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def is_networkx(graph: Any) -> bool:
+    """Whether `graph` is a networkx graph, found without importing networkx."""
+    return "networkx" in sys.modules and isinstance(graph, sys.modules["networkx"].Graph)
+
+
+def square_matrix(matrix: Any, what: str) -> tuple[Sequence[Hashable], sparse.csr_array]:
+    """The labels, and a canonical float64 copy, of a sparse, dense or pandas square matrix."""
+    labels = None
+    if is_pandas(matrix, "DataFrame"):
+        labels, matrix = square_frame(matrix)
+    try:
+        if np.iscomplexobj(matrix):
+            raise TypeError("it is complex")
+        source = matrix if sparse.issparse(matrix) else np.asarray(matrix, np.float64)
+    except (TypeError, ValueError) as error:
+        hint = "; read a file first" if isinstance(matrix, str) or hasattr(matrix, "stem") else ""
+        raise InputError(f"{what} must hold real numbers ({error}){hint}") from None
+    if source.ndim != 2 or source.shape[0] != source.shape[1]:
+        raise InputError(f"{what} must be square, but its shape is {source.shape}")
+    stored = source.nnz if sparse.issparse(source) else np.count_nonzero(source)
+    limits.require_graph(source.shape[0], stored // 2)
+    rows = sparse.csr_array(source)
+    arrays = rows.data.astype(np.float64), rows.indices.astype("i4"), rows.indptr.astype("i4")
+    copy = canonical(sparse.csr_array(arrays, shape=rows.shape))
+    if not copy.data.all():
+        copy.eliminate_zeros()
+    return range(copy.shape[0]) if labels is None else labels, copy
+
+
+def _from_matrix(matrix: Any, weight: str | None, directed: bool) -> Graph:
+    graph = Graph(*square_matrix(matrix, "an adjacency matrix"))
+    _require_finite(graph)
+    graph = _weighted_by(graph, weight)
+    adjacency = graph.adjacency
+    if _is_symmetric(adjacency.indptr, adjacency.indices, adjacency.data):
+        return graph
+    if directed:
+        return replace(graph, directed=True)
+    excess = (abs(adjacency - adjacency.T) - ROUNDING * abs(adjacency)).tocoo()
+    if excess.data.max(initial=0) > 0:
+        u, v = excess.row[excess.data.argmax()], excess.col[excess.data.argmax()]
+        raise InputError(
+            f"the adjacency matrix is asymmetric: entry ({graph.nodes[u]!r}, {graph.nodes[v]!r}) "
+            f"is {adjacency[u, v]:.12g} but its mirror is {adjacency[v, u]:.12g}; "
+            "use A + A.T for a triangle, or (A + A.T) / 2 for the mean"
+        )
+    return replace(graph, adjacency=canonical((adjacency + adjacency.T) / 2))
+
+
+def _weighted_by(graph: Graph, weight: str | None) -> Graph:
+    if weight == "weight":
+        return graph
+    if weight is None:
+        rows = graph.adjacency
+        ones = sparse.csr_array((np.ones(rows.nnz), rows.indices, rows.indptr), shape=rows.shape)
+        return replace(graph, adjacency=ones)
+    if weight not in graph.edge_attributes:
+        raise _no_such_weight(weight)
+    return replace(graph, adjacency=graph.edge_attributes[weight])
+
+
+def _no_such_weight(weight: str) -> InputError:
+    return InputError(f"no edge has the attribute {weight!r}; check the name, or use weight=None")
+
+
+def _from_networkx(graph: Any, weight: str | None) -> Graph:
+    nodes = list(graph)
+    position = dict(zip(nodes, range(len(nodes)), strict=True))
+    by_node = dict(graph.adjacency())
+    rows = [by_node[node] for node in nodes]
+    starts = np.cumsum([0, *map(len, rows)])
+    heads = np.fromiter(map(position.__getitem__, chain.from_iterable(rows)), np.int32, starts[-1])
+    edges = [data for row in rows for data in row.values()]
+    sizes = None
+    if graph.is_multigraph():
+        sizes = list(map(len, edges))
+        edges = [data for parallel in edges for data in parallel.values()]
+    if weight not in ("weight", None) and edges and not any(weight in data for data in edges):
+        raise _no_such_weight(str(weight))
+    try:
+        weights = np.array([data.get(weight, 1) for data in edges], np.float64).reshape(len(edges))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the edge attribute {weight!r} must be a number: {error}") from None
+    if sizes:
+        weights = np.add.reduceat(weights, np.cumsum([0, *sizes[:-1]]))
+    adjacency = canonical(sparse.csr_array((weights, heads, starts), shape=(len(nodes),) * 2))
+    result = Graph(nodes, adjacency, graph.is_directed(), _NodeAttributes(graph))
+    _require_finite(result)
+    return result
+
+
+class _NodeAttributes(Mapping[str, Sequence[Any]]):
+    """The node attributes of a networkx graph, gathered only when one is asked for."""
+
+    def __init__(self, graph: Any) -> None:
+        self._graph = graph
+
+    def __getitem__(self, name: str) -> Sequence[Any]:
+        column = [value for _, value in self._graph.nodes(data=name)]
+        if all(value is None for value in column):
+            raise KeyError(name)
+        return column
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({name: None for _, data in self._graph.nodes(data=True) for name in data})
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _require_finite(graph: Graph) -> None:
+    if np.isfinite(graph.adjacency.data).all():
+        return
+    tails, heads, weights = replace(graph, directed=True).edge_arrays()
+    k = np.isfinite(weights).argmin()
+    raise InputError(
+        f"the edge between {graph.nodes[tails[k]]!r} and {graph.nodes[heads[k]]!r} has "
+        f"{'a NaN' if np.isnan(weights[k]) else 'an infinite'} weight; give it a finite one"
+    )
+
+
+@kernel
+def _is_symmetric(starts: np.ndarray, heads: np.ndarray, weights: np.ndarray) -> bool:
+    # Rows are sorted, so the mirrors of the entries of each row are met in order.
+    mirror = starts[:-1].astype(np.uint32)
+    for v in range(len(mirror)):
+        for k in range(np.uint32(starts[v]), np.uint32(starts[v + 1])):
+            u = np.uint32(heads[k])
+            j = mirror[u]
+            if j >= starts[u + 1] or heads[j] != v or weights[j] != weights[k]:
+                return False
+            mirror[u] = j + 1
+    return True
+
+
+@kernel
+def _merge_repeats(
+    n: int, tails: np.ndarray, heads: np.ndarray, weights: np.ndarray, directed: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """CSR arrays with each edge's first weight, and an edge that clashes with it or else −1."""
+    # Two stable counting sorts: by column here, and then by row.
+    columns = np.zeros(n + 2, np.int64)
+    rows = np.zeros(n + 2, np.int64)
+    for e in range(len(tails)):
+        columns[heads[e] + 2] += 1
+        if not directed and tails[e] != heads[e]:
+            columns[tails[e] + 2] += 1
+    for v in range(n):
+        columns[v + 2] += columns[v + 1]
+    row_of, edge_of = np.empty(columns[-1], np.int32), np.empty(columns[-1], np.int32)
+    for e in range(len(tails)):
+        u, v = tails[e], heads[e]
+        for _ in range(1 if directed or u == v else 2):
+            row_of[columns[v + 1]], edge_of[columns[v + 1]] = u, e
+            columns[v + 1] += 1
+            u, v = v, u
+
+    last_column = np.full(n, -1, np.int32)
+    for v in range(n):
+        for k in range(columns[v], columns[v + 1]):
+            rows[row_of[k] + 2] += last_column[row_of[k]] != v
+            last_column[row_of[k]] = v
+    for v in range(n):
+        rows[v + 2] += rows[v + 1]
+    ends, kept, clash = np.empty(rows[-1], np.int32), np.empty(rows[-1]), -1
+    last_column[:] = -1
+    for v in range(n):
+        for k in range(columns[v], columns[v + 1]):
+            u, weight = row_of[k], weights[edge_of[k]]
+            if last_column[u] != v:
+                last_column[u], ends[rows[u + 1]], kept[rows[u + 1]] = v, v, weight
+                rows[u + 1] += 1
+            elif not abs(weight - kept[rows[u + 1] - 1]) <= ROUNDING * abs(weight):
+                clash = edge_of[k]
+    return rows[:-1].astype(np.int32), ends, kept, clash

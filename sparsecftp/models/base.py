@@ -1,0 +1,167 @@
+"""What every model has: sites, values, fixed sites, and a weight for each configuration.
+
+Users speak of *configurations*, which hold a value for every node. Algorithms speak of *codes*,
+which hold the position in `values` for each free site only. `decode` turns codes into
+configurations.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsecftp import limits
+from sparsecftp.errors import InputError
+from sparsecftp.graph.labels import is_pandas, node_order, positions
+from sparsecftp.models.pairwise import Pairwise
+
+Fixed = Mapping[Any, Any] | None
+
+
+def smallest_integers(values: np.ndarray) -> np.ndarray:
+    """Integer `values` in the smallest signed type that fits. Others are left as they are."""
+    if values.dtype.kind not in "iub":
+        return values
+    reach = max(int(values.max(initial=0)) + 1, -int(values.min(initial=0)))
+    return values.astype(np.min_scalar_type(-reach))
+
+
+class Model(ABC):
+    """A probability law on configurations, known up to a constant.
+
+    Attributes
+    ----------
+    nodes
+        The labels of the sites, in the order of a configuration.
+    values
+        The values that a site may take, in increasing order.
+    fixed
+        The nodes that the law is conditioned on, with their values.
+    """
+
+    impossible = "no configuration has a positive weight"
+
+    def __init__(self, nodes: Sequence[Hashable], values: Any, fixed: Fixed = None) -> None:
+        if not len(nodes):
+            raise InputError("the model has no sites; give a graph that is not empty")
+        limits.require(len(values), limits.MAX_VALUES, "values for a site", "use fewer")
+        self.nodes = nodes
+        self.values = smallest_integers(np.sort(values))
+        if not (fixed is None or isinstance(fixed, Mapping) or is_pandas(fixed, "Series")):
+            raise InputError(f"fixed must map nodes to values, not be a {type(fixed).__name__}")
+        given = [] if fixed is None else list(fixed.items())
+        self.fixed = dict(given)
+        self.fixed_sites = positions(nodes, (node for node, _ in given), "fixed")
+        self.fixed_codes = self.encode(np.array([value for _, value in given]), "fixed")
+
+    @property
+    def q(self) -> float:
+        """The number of values, except in `RandomCluster`, where it is the weight of a cluster."""
+        return len(self.values)
+
+    @property
+    def n_free(self) -> int:
+        """The number of sites that are not fixed."""
+        return len(self.nodes) - len(self.fixed)
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The positions of the sites that are not fixed."""
+        return np.delete(np.arange(len(self.nodes)), self.fixed_sites)
+
+    @property
+    def code_type(self) -> np.dtype:
+        """The integer type of an array of codes."""
+        return np.min_scalar_type(-len(self.values))
+
+    @property
+    def pairwise(self) -> Pairwise | None:
+        """The law of the free sites as a pairwise spin system, if it is one."""
+        return None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """What the model was built with, apart from its graph: numbers and arrays, by name."""
+        return {}
+
+    @abstractmethod
+    def _log_weight(self, codes: np.ndarray) -> np.ndarray:
+        """The log-weight of each row of codes for *all* sites, whatever `fixed` says."""
+
+    def log_weight(self, configurations: Any) -> Any:
+        """The log of the unnormalised weight of each configuration; −inf where forbidden.
+
+        The last axis runs over `nodes`. A mapping or a pandas object is aligned by label.
+        """
+        if isinstance(configurations, Mapping):
+            order = node_order(self.nodes, configurations, "the configuration")
+            configurations = np.array(list(configurations.values()))[order]
+        elif is_pandas(configurations, "DataFrame") or is_pandas(configurations, "Series"):
+            order = node_order(self.nodes, configurations.axes[-1], "the configuration")
+            configurations = configurations.to_numpy()[..., order]
+        array = np.asarray(configurations)
+        if array.shape[-1:] != (len(self.nodes),):
+            raise InputError(
+                f"a configuration must have length {len(self.nodes)}, one value for each site, "
+                f"but the shape is {array.shape}"
+            )
+        codes = self.encode(array.reshape(-1, len(self.nodes)), "a configuration")
+        agrees = (codes[:, self.fixed_sites] == self.fixed_codes).all(axis=1)
+        return np.where(agrees, self._log_weight(codes), -np.inf).reshape(array.shape[:-1])[()]
+
+    def log_weight_of_codes(self, codes: np.ndarray) -> np.ndarray:
+        """`log_weight` for rows of codes of the free sites."""
+        return self._log_weight(self._with_fixed(codes))
+
+    def log_partition(self) -> float:
+        """The log of the total weight, by enumeration. For colourings, the log of their number."""
+        return self._log_partition
+
+    def log_prob(self, configurations: Any) -> Any:
+        """The log-probability of each configuration, for a model small enough to enumerate."""
+        if self._log_partition == -np.inf:
+            raise InputError(f"{self.impossible}, so there are no probabilities")
+        return self.log_weight(configurations) - self._log_partition
+
+    @cached_property
+    def _log_partition(self) -> float:
+        from sparsecftp.models.enumeration import log_partition
+
+        return log_partition(self)
+
+    def encode(self, values: np.ndarray, name: str) -> np.ndarray:
+        """The position in `self.values` of each of `values`."""
+        known = np.isin(values, self.values)
+        if not known.all():
+            shown = np.array2string(self.values, threshold=8, separator=", ")
+            raise InputError(
+                f"{name} has the value {values[~known].tolist()[0]!r}, but the values are {shown}"
+            )
+        return np.searchsorted(self.values, values).astype(self.code_type)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """The configurations that rows of codes of the free sites stand for."""
+        codes = self._with_fixed(codes)
+        if self.values.dtype.kind != "i":
+            return self.values[codes]
+        if self.values[0] == 0 and self.values[-1] == len(self.values) - 1:
+            return codes.astype(self.values.dtype, copy=False)
+        if len(self.values) > 2:
+            return self.values[codes]
+        values = codes * np.diff(self.values, append=self.values[-1])[0]  # may wrap, harmlessly
+        values += self.values[0]
+        return values
+
+    def _with_fixed(self, codes: np.ndarray) -> np.ndarray:
+        if not self.fixed:
+            return codes
+        full = np.empty((len(codes), len(self.nodes)), self.code_type)
+        full[:, self.free], full[:, self.fixed_sites] = codes, self.fixed_codes
+        return full
+
+    def __repr__(self) -> str:
+        shown = [f"{k}={x:g}" for k, x in self.parameters.items() if np.isscalar(x)]
+        fixed = [f"{len(self.fixed):,} fixed"] if self.fixed else []
+        return f"{type(self).__name__}({', '.join([f'{len(self.nodes):,} sites', *shown, *fixed])})"

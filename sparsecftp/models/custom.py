@@ -1,0 +1,65 @@
+"""Any law on S^V, given by its log-weight."""
+
+from collections.abc import Callable, Hashable, Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sparsecftp.errors import InputError
+from sparsecftp.graph.labels import positions
+from sparsecftp.models.base import Fixed, Model
+
+
+class CustomModel(Model):
+    """The law P(s) ∝ exp(log_weight(s)) on all assignments of `values` to `nodes`.
+
+    Parameters
+    ----------
+    nodes
+        The labels of the sites, their number, or a graph.
+    values
+        The values that a site may take.
+    log_weight
+        A function from an array with a configuration in each row to a number for each row;
+        −inf forbids. Integer values arrive as int64, so products of them do not overflow.
+    fixed
+        A mapping from nodes to the values to condition on.
+
+    Examples
+    --------
+    >>> even = lambda s: np.where(s.sum(axis=1) % 2, -np.inf, 0)
+    >>> round(np.exp(CustomModel("abc", values=(0, 1), log_weight=even).log_partition()))
+    4
+    """
+
+    def __init__(
+        self,
+        nodes: Iterable[Hashable] | int,
+        *,
+        values: Iterable[Any],
+        log_weight: Callable[[np.ndarray], Any],
+        fixed: Fixed = None,
+    ) -> None:
+        labels = list(nodes) if isinstance(nodes, Iterable) else range(nodes)
+        if not isinstance(nodes, Integral):
+            positions(labels, labels, "nodes")
+        array = np.array(list(values))
+        if array.ndim != 1 or not 0 < len(array) == len(np.unique(array)):
+            raise InputError("values must list one or more different values")
+        if not callable(log_weight):
+            raise InputError("log_weight must be a function of an array of configurations")
+        super().__init__(labels, array, fixed)
+        self._function = log_weight
+
+    def _log_weight(self, codes: np.ndarray) -> np.ndarray:
+        values = self.values.astype(np.int64) if self.values.dtype.kind == "i" else self.values
+        result = np.asarray(self._function(values[codes]), np.float64)
+        if result.shape != (len(codes),):
+            raise InputError(
+                f"log_weight must give one number for each row: it was given the shape "
+                f"{codes.shape} and gave the shape {result.shape}; sum with axis=1"
+            )
+        if not (result < np.inf).all():
+            raise InputError("log_weight gave NaN or +inf; use -inf for a forbidden configuration")
+        return result

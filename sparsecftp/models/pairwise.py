@@ -1,0 +1,120 @@
+"""The two normal forms that kernels see.
+
+Every model on the nodes of a graph is a `Pairwise` law of its free sites. One with two values
+is usually also `Binary`, which is what the two-bound coupling needs.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp.jit import kernel
+
+
+class Binary(NamedTuple):
+    """A law on {0, 1}^n in which site v has log-odds bias[v] + scale·Σ_u w_uv·x_u.
+
+    `scale` is −inf for hard-core, where every w is positive. A bias may be infinite.
+    """
+
+    adjacency: sparse.csr_array
+    scale: float
+    bias: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Pairwise:
+    """log weight(s) = offset + Σ_uv w_uv·interaction[s_u, s_v] + Σ_v activity[row[v], s_v].
+
+    `interaction` and `activity` hold logarithms, and −inf forbids. Sites share the rows of
+    `activity`, so that a million sites with a thousand values need not have one each.
+    `adjacency` is canonical and symmetric, with no loop and no stored zero.
+    """
+
+    adjacency: sparse.csr_array
+    interaction: np.ndarray
+    activity: np.ndarray
+    row: np.ndarray
+    offset: float = 0.0
+
+    @property
+    def n(self) -> int:
+        """The number of sites."""
+        return len(self.row)
+
+    @property
+    def q(self) -> int:
+        """The number of values."""
+        return len(self.interaction)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """(starts, neighbours, weights, interaction, activity, row), for a kernel."""
+        rows = self.adjacency
+        return rows.indptr, rows.indices, rows.data, self.interaction, self.activity, self.row
+
+    def log_weight(self, codes: np.ndarray) -> np.ndarray:
+        """The log-weight of each row of `codes`."""
+        out = np.empty(len(codes))
+        _log_weight(self.arrays, np.ascontiguousarray(codes), out)
+        return out + self.offset
+
+    def restricted(self, sites: np.ndarray) -> "Pairwise":
+        """The law of `sites` with all other sites deleted, and no offset."""
+        adjacency = self.adjacency[sites][:, sites]
+        adjacency.sort_indices()
+        return Pairwise(adjacency, self.interaction, self.activity, self.row[sites])
+
+    def conditioned(self, sites: np.ndarray, codes: np.ndarray) -> "Pairwise":
+        """The law of the other sites, given that `sites` have `codes`."""
+        if not len(sites):
+            return self
+        free = np.delete(np.arange(self.n), sites)
+        offset = self.offset + self.restricted(sites).log_weight(codes[None])[0]
+        links = self.adjacency[free][:, sites]
+        touched = np.flatnonzero(np.diff(links.indptr))
+        pull = links[touched]
+        pull = sparse.csr_array(
+            (pull.data, codes[pull.indices], pull.indptr), (len(touched), self.q)
+        )
+        law = self.restricted(free).tilted(touched, pull @ self.interaction)
+        return replace(law, offset=offset)
+
+    def tilted(self, sites: np.ndarray, extra: np.ndarray) -> "Pairwise":
+        """The law with the rows of `extra` added to the log-activities of `sites`."""
+        row = self.row.copy()
+        row[sites] = len(self.activity) + np.arange(len(sites))
+        used, row = np.unique(row, return_inverse=True)
+        activity = np.concatenate([self.activity, self.activity[self.row[sites]] + extra])[used]
+        return replace(self, activity=activity, row=row.astype(np.int32))
+
+    @cached_property
+    def binary(self) -> Binary | None:
+        """The same law in log-odds, if it has two values and forbids at most the pair (1, 1)."""
+        if self.q != 2 or np.isinf(self.interaction[0]).any():
+            return None
+        (low, mixed), (_, high) = self.interaction
+        closed = np.isinf(self.activity[:, 0])
+        if closed.any() and (np.isinf(high) or np.isinf(self.activity[closed, 1]).any()):
+            return None
+        odds = self.activity[:, 1] - self.activity[:, 0]
+        bias = self.adjacency @ np.full(self.n, mixed - low)
+        bias += odds[0] if len(odds) == 1 else odds[self.row]
+        return Binary(self.adjacency, float(high + low - 2 * mixed), bias)
+
+
+@kernel
+def _log_weight(law: tuple[np.ndarray, ...], codes: np.ndarray, out: np.ndarray) -> None:
+    starts, neighbours, weights, interaction, activity, row = law
+    for i in range(len(codes)):
+        s, total = codes[i], 0.0
+        for v in range(len(s)):
+            total += activity[row[v], s[v]]
+            for k in range(starts[v], starts[v + 1]):
+                if neighbours[k] > v:
+                    break
+                total += weights[k] * interaction[s[neighbours[k]], s[v]]
+        out[i] = total

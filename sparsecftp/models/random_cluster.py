@@ -1,0 +1,109 @@
+"""The random-cluster model, whose sites are the edges of a graph."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsecftp import checks
+from sparsecftp.errors import InputError
+from sparsecftp.graph import Graph, as_graph
+from sparsecftp.graph.intake import is_networkx
+from sparsecftp.graph.labels import is_pandas, node_order
+from sparsecftp.graph.union_find import union
+from sparsecftp.jit import kernel
+from sparsecftp.models.base import Model
+
+
+class RandomCluster(Model):
+    """The random-cluster model: P(ω) ∝ p^open · (1 − p)^closed · q^clusters, for q ≥ 1.
+
+    A configuration has 1 (open) or 0 for each edge, in the order of `edges`. That is the order
+    of `graph.edges` for an undirected networkx graph, whose parallel edges stay apart.
+
+    Parameters
+    ----------
+    p
+        A number, a sequence in the order of `edges`, a mapping by edge, or the name of an edge
+        attribute.
+    q
+        The weight of a cluster. It need not be whole.
+
+    Attributes
+    ----------
+    edges
+        The labels of the sites, so the same as `nodes`.
+    tails, heads
+        The ends of each edge, as positions in `graph.nodes`.
+    """
+
+    def __init__(self, graph: Any, *, p: Any, q: float) -> None:
+        self.graph = replace(as_graph(graph, None), node_attributes={})
+        self._q = checks.real(q, "q", low=1)
+        listed = is_networkx(graph) and not graph.is_directed()
+        if listed:
+            self.edges = list(graph.edges)
+            position = {node: k for k, node in enumerate(self.graph.nodes)}
+            ends = np.array([(position[u], position[v]) for u, v, *_ in self.edges], np.int32)
+            self.tails, self.heads = ends.reshape(-1, 2).T.copy()
+        else:
+            self.tails, self.heads, _ = self.graph.edge_arrays()
+            self.edges = list(zip(*map(self.graph.labels, (self.tails, self.heads)), strict=True))
+        super().__init__(self.edges, (0, 1))
+        if isinstance(p, str):
+            p = [x for *_, x in graph.edges(data=p)] if listed else _weights(as_graph(graph, p))
+        self.p = _edge_probabilities(self.edges, p)
+
+    @property
+    def q(self) -> float:
+        return self._q
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"p": self.p if np.ptp(self.p) else self.p[0], "q": self.q}
+
+    def _log_weight(self, codes: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            log_p = np.stack([np.log1p(-self.p), np.log(self.p)], axis=1)
+        out, n = np.empty(len(codes)), len(self.graph)
+        _log_weight(n, self.tails, self.heads, log_p, np.log(self.q), codes, out)
+        return out
+
+
+def _weights(graph: Graph) -> np.ndarray:
+    return graph.edge_arrays()[2]
+
+
+def _edge_probabilities(edges: list[Any], p: Any) -> np.ndarray:
+    if isinstance(p, Mapping) or is_pandas(p, "Series"):
+        known: dict[Hashable, Any] = {(e[1], e[0], *e[2:]): e for e in edges}
+        keys, values = zip(*p.items(), strict=True) if len(p) else ((), ())
+        p = np.array(values)[node_order(edges, (known.get(e, e) for e in keys), "p")]
+    p = checks.reals(p, "p")
+    if p.shape not in ((), (len(edges),)):
+        raise InputError(f"p must have length {len(edges)}, one for each edge, not shape {p.shape}")
+    if p.min() < 0 or p.max() > 1:
+        raise InputError("p must be from 0 to 1")
+    return np.full(len(edges), p)
+
+
+@kernel
+def _log_weight(
+    n: int,
+    tails: np.ndarray,
+    heads: np.ndarray,
+    log_p: np.ndarray,
+    log_q: float,
+    codes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    parent = np.empty(n, np.int32)
+    for i in range(len(codes)):
+        for v in range(n):
+            parent[v] = v
+        out[i] = n * log_q
+        for e in range(len(tails)):
+            out[i] += log_p[e, codes[i, e]]
+            if codes[i, e] and union(parent, tails[e], heads[e]):
+                out[i] -= log_q
