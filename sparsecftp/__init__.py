@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "chains": "Chain MarkovChain UpdateRule gibbs metropolis metropolis_walk product random_walk",
     "errors": "CoalescenceError ConvergenceError InputError SparseCFTPError TooLargeError",
-    "graph": "Graph lattice",
+    "graph": "Graph lattice read_graph",
     "models": "Coloring CustomModel HardCore Ising Model Potts RandomCluster SpinSystem",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOME)
 
 if TYPE_CHECKING:
+    from sparsecftp.chains import *  # noqa: F403
     from sparsecftp.errors import *  # noqa: F403
     from sparsecftp.graph import *  # noqa: F403
     from sparsecftp.models import *  # noqa: F403

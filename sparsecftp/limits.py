@@ -7,6 +7,7 @@ from sparsecftp.errors import TooLargeError
 # Graphs. Kernels index nodes and stored entries with int32.
 MAX_NODES = 200_000_000
 MAX_EDGES = 1_000_000_000
+MAX_FILE_BYTES = 4_000_000_000  # once unpacked; tables index their text with uint32
 
 # Models.
 MAX_VALUES = 4096
@@ -16,6 +17,22 @@ MAX_ENUMERATED_SPINS = 34
 # Sampling.
 MAX_RESULT_BYTES = 2**36
 MAX_DRAW_INDEX = 2**62
+
+# Chains.
+MAX_LISTED_STATES = 2**25
+MAX_LISTED_CODES = 2**30
+MAX_SEARCH_WORK = 2**33
+MAX_MATRIX_ENTRIES = 2**29
+MAX_VECTOR_STATES = 2**28
+MAX_DENSE_STATES = 4096
+MAX_PATH_BYTES = 2**33
+MAX_RULE_STATES = 2**20
+MAX_RULE_CALLS = 2**25
+
+# Solvers. Work counts multiplications.
+MAX_BAND_ENTRIES = 2**28
+MAX_BAND_WORK = 2**38
+MAX_SOLVER_WORK = 2**36
 
 
 def require(amount: float, limit: float, what: str, advice: str) -> None:

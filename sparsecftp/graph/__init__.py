@@ -1,8 +1,9 @@
 """The only intake: anything graph-like becomes one CSR matrix with labels."""
 
 from sparsecftp.graph.core import Graph
+from sparsecftp.graph.files import read_graph
 from sparsecftp.graph.generators import lattice
 from sparsecftp.graph.intake import as_graph, from_edges
 from sparsecftp.graph.labels import node_values
 
-__all__ = ["Graph", "as_graph", "from_edges", "lattice", "node_values"]
+__all__ = ["Graph", "as_graph", "from_edges", "lattice", "node_values", "read_graph"]

@@ -1,0 +1,141 @@
+"""Lists with an edge to a row: SNAP, KONECT, Gset, networkx's own, and CSV or TSV."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from sparsecftp import limits
+from sparsecftp.errors import InputError
+from sparsecftp.graph.files.cells import Cells, is_missing, is_number, not_a_number, to_float
+from sparsecftp.graph.files.edges import Edges, require_count
+from sparsecftp.graph.files.header import Columns, key, split_header
+from sparsecftp.graph.files.table import SAMPLE, Table
+
+_SNAP_SIZE = re.compile(r"#\s*Nodes:\s*(\d{1,99})\s+Edges:\s*(\d{1,99})", re.IGNORECASE)
+_NOT_A_WEIGHT = re.compile(r".*(time|date|stamp|year).*|ts|t|(edge)?id|key|label|type|layer|index")
+_DICT_ITEM = re.compile(r"""['"]([^'"]*)['"]: *(?:np\.\w+\()?['"]?([^,'")}]*)""")
+# Unix times from 1985 to 2039, in seconds and in milliseconds.
+_EPOCHS = ((4.7e8, 2.2e9), (4.7e11, 2.2e12))
+
+
+def read_edgelist(table: Table, *, trust: bool = True) -> Edges:
+    """The edges of `table`. Without `trust`, one that may be something else is an error."""
+    columns, body = split_header(table, trust=trust)
+    if not len(body):
+        raise table.error(-1, "no edge follows the header; the file may be cut short")
+    if not trust and (size := _SNAP_SIZE.search(table.preamble())):
+        limits.require_graph(int(size[1]), int(size[2]))
+        require_count(body, min(len(body), int(size[2])), int(size[2]), "edges")
+    edges = _with_header(columns, body) if columns else _without_header(body, trust)
+    if (skipped := len(table) - len(body) - bool(columns)) > 0:
+        return replace(edges, notes=(f"skipped {skipped} row(s) of title", *edges.notes))
+    return edges
+
+
+def _ends(body: Table, source: int, target: int) -> Edges:
+    nodes, codes = body.columns(source, target).labels()
+    return Edges(nodes, codes.reshape(-1, 2))
+
+
+def _with_header(columns: Columns, body: Table) -> Edges:
+    body.require_width(2, len(columns.names))
+    edges = _ends(body, columns.source, columns.target)
+    numeric = [j for j in columns.others if _holds_numbers(body, j)]
+    weight, notes = columns.weight, []
+    if weight is None:
+        likely = [j for j in numeric if not _NOT_A_WEIGHT.fullmatch(key(columns.names[j]))]
+        if len(likely) == 1:
+            weight = likely[0]
+            notes = [f"took the weights from the column {columns.names[weight]!r}"]
+        elif likely:
+            names = ", ".join(repr(columns.names[j]) for j in likely)
+            notes = [f"no column is called weight, so every weight is 1; weight= can name {names}"]
+    weights = None if weight is None else body.columns(weight).numbers("weight")
+    complete = [j for j in numeric if j < body.widths.min() and key(columns.names[j]) != "weight"]
+    attributes = {columns.names[j]: body.columns(j).floats() for j in complete}
+    if (kind := columns.find("type")) is not None and kind < body.widths.min():
+        kinds, codes = body.columns(kind).distinct()
+        edges = replace(edges, mutual=np.array([key(k) == "undirected" for k in kinds])[codes])
+    return replace(edges, weights=weights, edge_attributes=attributes, notes=tuple(notes))
+
+
+def _sample(body: Table, column: int) -> list[str]:
+    spread = body[:: max(1, len(body) // SAMPLE)]
+    return spread[spread.widths > column].columns(column).texts("replace")
+
+
+def _holds_numbers(body: Table, column: int) -> bool:
+    return any(map(is_number, _sample(body, column)))
+
+
+def _without_header(body: Table, trust: bool) -> Edges:
+    width = int(np.bincount(body.widths).argmax())
+    if width < 2 or (width > 2 and not trust and np.ptp(body.widths) > 1):
+        k = (body.widths != max(width, 2)).argmax()
+        raise body.error(
+            k,
+            f"the row has {body.widths[k]} cell(s), unlike an edge here; give each edge a row of "
+            "two nodes and perhaps a weight, or name another format with format=",
+        )
+    body.require_width(width, width)
+    edges = _ends(body, 0, 1)
+    if not trust:
+        _require_plausible(body, width)
+    if width == 2:
+        return edges
+    third, sample = body.columns(2), _sample(body, 2)
+    if all(text.startswith("{") for text in sample):
+        return _with_dicts(edges, third)
+    if not any(
+        is_number(text) or is_missing(text) or re.match(r"[-+$]?\d", text) for text in sample
+    ):
+        return replace(edges, notes=("ignored the text after the two nodes of each edge",))
+    weights = third.numbers("weight")
+    if not trust and any(a < weights.min() and weights.max() < b for a, b in _EPOCHS):
+        note = "took the third column for times; format='edgelist' makes it the weights"
+        return replace(edges, edge_attributes={"time": weights}, notes=(note,))
+    notes = ("ignored the columns after the weight",) if width > 3 else ()
+    return replace(edges, weights=weights, notes=notes)
+
+
+def _require_plausible(body: Table, width: int) -> None:
+    """Refuse a table without a header whose first two columns are unlikely to be the ends."""
+    samples = [_sample(body, j) for j in range(min(width, 5))]
+    ends = np.array([to_float(text) for text in samples[0] + samples[1]])
+    numeric = all(is_number(text) for sample in samples[1:] for text in sample)
+    if numeric and (width > 4 or (np.isfinite(ends).all() and (ends != np.floor(ends)).any())):
+        doubt = f"a matrix that is cut short or not square ({len(body)} rows of {width})"
+    elif numeric and width == 4 and len(body) < 4 and set(ends) <= {0, 1}:
+        doubt = f"a matrix that is cut short ({len(body)} rows of {width})"
+    elif width > 2 and not _holds_numbers(body, 2) and set(samples[2]) & {*samples[0], *samples[1]}:
+        doubt = "a table with nodes in its third column"
+    else:
+        return
+    raise body.error(
+        -1,
+        f"this looks like {doubt}; if it lists edges, "
+        "add a header with source and target, or pass format='edgelist'",
+    )
+
+
+def _with_dicts(edges: Edges, cells: Cells) -> Edges:
+    """`edges` with the numbers in networkx's {'weight': 2} column, which is never evaluated."""
+    texts, codes = cells.distinct()
+    attributes: dict[str, np.ndarray] = {}
+    for k, text in enumerate(texts):
+        if not text.endswith("}"):
+            raise _dict_error(cells, codes, k, "the { is never closed; the file may be cut short")
+        for name, value in _DICT_ITEM.findall(text):
+            number = to_float(value)
+            if name == "weight" and not abs(number) < np.inf:
+                raise _dict_error(cells, codes, k, not_a_number("weight", value))
+            if name not in attributes:
+                attributes[name] = np.ones(len(texts))
+            attributes[name][k] = number
+    attributes = {name: values[codes] for name, values in attributes.items()}
+    return replace(edges, weights=attributes.pop("weight", None), edge_attributes=attributes)
+
+
+def _dict_error(cells: Cells, codes: np.ndarray, k: int, problem: str) -> InputError:
+    return cells.error((codes == k).argmax(), problem)

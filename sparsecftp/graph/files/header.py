@@ -1,0 +1,201 @@
+"""Where the edges of a table start, and which columns hold their ends and weights."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsecftp.graph.files.cells import is_missing, is_number
+from sparsecftp.graph.files.table import SAMPLE, Table
+
+# The most rows that a title and a header may take up.
+MAX_PREAMBLE = 12
+
+_SUFFIX = r"(node|vertex)?(id|name|label|index)?"
+_SOURCE = re.compile(rf"(node)?(source|src|from|tail|origin|sender|start|parent|ego){_SUFFIX}")
+_TARGET = re.compile(
+    r"(node)?(target|tgt|trg|dst|dest|destination|to|head|sink|receiver|recipient|end|child|alter)"
+    + _SUFFIX
+)
+_WEIGHTS = ("weight", "weights", "edgeweight", "w", "wt", "coupling", "value", "strength")
+_ROW_NUMBERS = re.compile(r"|unnamed0|x|id|edge|edgeid|index|row|no")
+_PAIR = re.compile(r"(.*)(?:0 \1[1]|1 \1[2]|a \1b|i \1j|u \1v|x \1y)")
+_NOUNS = re.compile(r"(node|vertex|id|var|col|column|name|gene|protein|user|person|item)+")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of the columns of an edge list, and which of them hold the two ends."""
+
+    names: list[str]
+    source: int = 0
+    target: int = 1
+
+    def find(self, *wanted: str) -> int | None:
+        """The column, other than the ends, with the first of the `wanted` names."""
+        others = {key(self.names[j]): j for j in self.others}
+        return next((others[name] for name in wanted if name in others), None)
+
+    @property
+    def others(self) -> list[int]:
+        """The named columns besides the ends."""
+        ends = (self.source, self.target)
+        return [j for j, name in enumerate(self.names) if name and j not in ends]
+
+    @property
+    def weight(self) -> int | None:
+        """The column that is called a weight."""
+        return self.find(*_WEIGHTS)
+
+
+def key(name: str) -> str:
+    """A column's name without its case and punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def named_ends(names: list[str]) -> tuple[int, int] | None:
+    """The columns that are called source and target, or the like."""
+    keys = list(map(key, names))
+    for source, target in [("source", "target"), ("from", "to"), (_SOURCE, _TARGET)]:
+        tails, heads = (
+            [j for j, k in enumerate(keys) if re.fullmatch(p, k)] for p in (source, target)
+        )
+        if tails and heads:
+            return tails[0], heads[0]
+    return None
+
+
+def split_header(table: Table, *, trust: bool) -> tuple[Columns | None, Table]:
+    """The header, if there is one, and the rows of edges below it and below any title.
+
+    With `trust`, a first row that may be an edge is one.
+    """
+    rows = [table.row(k) for k in range(min(len(table), SAMPLE + MAX_PREAMBLE))]
+    for k, row in enumerate(rows[:MAX_PREAMBLE]):
+        if named_ends(row) and _is_header(table, rows, k):
+            return _columns(row, table[k + 1 :]), table[k + 1 :]
+    start = 0
+    while start < min(len(rows) - 1, MAX_PREAMBLE) and _is_preamble(table, rows, start, trust):
+        start += 1
+    body = table[start:]
+    comment = table.preamble().strip('"').rstrip().rpartition("\n")[2].lstrip("#% ")
+    commented = [name for name in re.split(r"[\s,;]+", comment) if name]
+    if start and (columns := _columns(rows[start - 1], body)).names and _fits(columns, body):
+        return columns, body
+    if named_ends(commented) == (0, 1) and len(commented) == body.widths[0]:
+        return Columns(commented), body
+    return None, body
+
+
+def _fits(columns: Columns, body: Table) -> bool:
+    """Whether `columns` names the cells of `body`, as a title only seems to."""
+    if body.cells.separator != " ":
+        return len(columns.names) >= max(2, body.widths[0]) and sum(map(bool, columns.names)) > 1
+    telling = columns.weight is not None or columns.source > 0
+    return telling and len(columns.names) == body.widths[0]
+
+
+def _columns(names: list[str], body: Table) -> Columns:
+    if len(body) and (body.widths == len(names) + 1).all() and _counts_rows(body):
+        names = ["", *names]  # R's write.table has no heading over its row names
+    if ends := named_ends(names):
+        return Columns(names, *ends)
+    indexed = len(names) > 2 and _ROW_NUMBERS.fullmatch(key(names[0])) and _counts_rows(body)
+    return Columns(["", *names[1:]], 1, 2) if indexed or not names[0] else Columns(names)
+
+
+def _counts_rows(body: Table) -> bool:
+    """Whether the first column has a different whole number in each row, as an index has."""
+    if not all(text.isdigit() for text in body[:SAMPLE].columns(0).texts("replace")):
+        return False
+    return len(np.unique(body.columns(0).floats())) == len(body)
+
+
+def _is_header(table: Table, rows: list[list[str]], k: int) -> bool:
+    """Whether row `k`, which has words like source and target, is neither a title nor an edge."""
+    if any(map(is_number, rows[k])) or any(_is_numeric(row) for row in rows[:k]):
+        return False
+    later = rows[k + 1 :]
+    if later and table.cells.separator == " " and len(later[0]) - len(rows[k]) not in (0, 1):
+        return False
+    ends = [rows[k][j] for j in named_ends(rows[k]) or ()]
+    if list(map(key, ends)) in (["source", "target"], ["from", "to"]):
+        return k == 0 or not _recur(rows[k - 1][:2], table[k:])
+    return k == 0 and not _recur(ends, table[1:])
+
+
+def _is_numeric(row: Collection[str]) -> bool:
+    return all(map(is_number, row))
+
+
+def _recur(labels: list[str], rows: Table) -> bool:
+    """Whether either of `labels` is also an end of an edge among `rows`."""
+    for label in labels:
+        if label and rows.cells.text.count(label.encode()) > 1:
+            for part in (rows[:SAMPLE], rows):
+                if label in part[part.widths > 1].columns(0, 1).distinct()[0]:
+                    return True
+    return False
+
+
+def _is_preamble(table: Table, rows: list[list[str]], k: int, trust: bool) -> bool:
+    """Whether row `k` is a title or a header. One that may as well be an edge is an error."""
+    row, later = rows[k], rows[k + 1 :]
+    typical = later[len(later) // 2 :]
+    width = max(map(len, typical), key=list(map(len, typical)).count)
+    numeric = [all(_is_numeric(other[j : j + 1]) for other in typical) for j in range(width)]
+    if not row[0] and len(row) > 2 and _counts_rows(table[k + 1 :]):
+        return True
+    if _is_numeric(row):
+        return False
+    if _recur([x for x in row[:2] if not is_number(x) or len(row) == width], table[k + 1 :]):
+        if not (is_number(row[1 % len(row)]) and all(numeric[:2]) and _is_word(row[0])):
+            return False
+    if len(row) != width or row[1:2] == [""]:
+        return True
+    if any(numeric[j] and _is_word(row[j]) for j in range(2, width)):
+        return True
+    words = [_is_word(cell) for cell in row[:2]]
+    if len(row) < 2 or not any(words):
+        return False
+    below = [cell for other in later for cell in other[:2]]
+    if all(words) and (any(numeric[:2]) or _is_pair(row, below) or named_ends(later[0])):
+        return True
+    if k + 2 < len(rows) and _is_preamble(table, rows, k + 1, trust=True):
+        return True
+    doubtful = _stands_alone(row, below, table[k + 1 :]) if all(words) else _is_numeric(below)
+    if doubtful and len(later) > 2 and not trust:
+        raise table.error(
+            k,
+            f"{' '.join(row)!r} may be a title, a header or an edge; put # before it, call the "
+            "columns source and target, or pass format='edgelist' if it is an edge",
+        )
+    return False
+
+
+def _is_word(text: str) -> bool:
+    return not is_number(text) and not is_missing(text)
+
+
+def _is_pair(row: list[str], below: list[str]) -> bool:
+    """Whether `row` starts with two headings such as gene1, gene2, unlike the labels `below`."""
+    pair = _PAIR.fullmatch(f"{key(row[0])} {key(row[1])}")
+    if not pair:
+        return row[0] == row[1] and bool(_NOUNS.fullmatch(key(row[0])))
+    if not pair[1]:
+        return all(len(label) > 1 for label in below) and key(row[0]) in "ui"
+    alike = any(key(label).startswith(pair[1]) for label in below)
+    return not alike and (len(pair[1]) > 1 or pair[1] in "vx")
+
+
+def _stands_alone(row: list[str], below: list[str], rows: Table) -> bool:
+    """Whether `row` would be the only edge that meets no other, and is odd in that."""
+    if len(rows) < 10 and {_style(label) for label in row[:2]} <= set(map(_style, below)):
+        return False
+    ends = rows[rows.widths > 1].columns(0, 1).distinct()[1]
+    return not (np.bincount(ends)[ends] == 1).reshape(-1, 2).all(axis=1).any()
+
+
+def _style(label: str) -> tuple[bool, ...]:
+    return label.islower(), label.isupper(), len(label) == 1, any(map(str.isdigit, label))
