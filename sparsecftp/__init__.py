@@ -10,8 +10,9 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "chains": "Chain MarkovChain UpdateRule gibbs metropolis metropolis_walk product random_walk",
+    "chains.files": "read_chain",
     "errors": "CoalescenceError ConvergenceError InputError SparseCFTPError TooLargeError",
-    "graph": "Graph lattice read_graph",
+    "graph": "Graph lattice read_graph read_node_values",
     "models": "Coloring CustomModel HardCore Ising Model Potts RandomCluster SpinSystem",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
@@ -19,6 +20,7 @@ __all__ = sorted(_HOME)
 
 if TYPE_CHECKING:
     from sparsecftp.chains import *  # noqa: F403
+    from sparsecftp.chains.files import read_chain as read_chain
     from sparsecftp.errors import *  # noqa: F403
     from sparsecftp.graph import *  # noqa: F403
     from sparsecftp.models import *  # noqa: F403

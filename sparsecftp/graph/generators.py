@@ -1,14 +1,21 @@
 """Graphs that are built rather than read."""
 
 import math
+import os
+import re
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
 from sparsecftp import checks, limits
 from sparsecftp.errors import InputError
+from sparsecftp.graph import random_graphs
 from sparsecftp.graph.core import Graph
-from sparsecftp.graph.intake import canonical
+from sparsecftp.graph.intake import canonical, from_edges
+
+_SPEC = re.compile(r"\s*([A-Za-z]{2,}):([^/\\]*)")
+_NUMBER = re.compile(r"-?[0-9][0-9_]{0,99}|-?([0-9]{1,99}\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,2})?")
 
 
 def lattice(*shape: int, periodic: bool = True) -> Graph:
@@ -41,3 +48,92 @@ def lattice(*shape: int, periodic: bool = True) -> Graph:
     heads = neighbours.reshape(n, -1)[present]
     adjacency = sparse.csr_array((np.ones(len(heads)), heads, starts), shape=(n, n))
     return Graph(range(n), canonical(adjacency), shape=shape)
+
+
+def is_generator(name: str) -> bool:
+    """Whether `name` is meant for `generate`, like torus:8x8, and is not the path of a file."""
+    spec = _SPEC.fullmatch(name)
+    if not spec or os.path.exists(name):
+        return False
+    return spec[1].lower() in GENERATORS or bool(re.fullmatch(r"[0-9][0-9.,x]*", spec[2]))
+
+
+def generate(spec: str) -> Graph:
+    """The graph that `spec` describes, on the nodes 0, 1, …
+
+    ==========================  =================================================
+    torus:AxB…, grid:AxB…       a lattice that wraps round, and one that does not
+    ring:N, path:N              a cycle, and a path
+    complete:N, star:N          every pair, and node 0 joined to the rest
+    tree:CHILDREN,N             a tree that fills level by level
+    regular:DEGREE,N[,SEED]     random regular
+    ba:EDGES,N[,SEED]           Barabási–Albert, with that many edges to a new node
+    er:MEAN_DEGREE,N[,SEED]     Erdős–Rényi
+    gnp:PROBABILITY,N[,SEED]    the same, by the probability of an edge
+    ==========================  =================================================
+
+    A random graph depends on its spec alone; the seed is 0 unless one is given.
+
+    Examples
+    --------
+    >>> generate("regular:3,100")
+    Graph(100 nodes, 150 edges)
+    """
+    name, _, rest = spec.strip().lower().partition(":")
+    if name not in GENERATORS:
+        raise InputError(f"{spec!r} names no generator; use one of {', '.join(GENERATORS)}")
+    form, build = GENERATORS[name]
+    words = [word.strip() for word in re.split("[x×,]" if "x" in form else ",", rest)]
+    least = form.partition("[")[0].count(",") + 1
+    most = 32 if "x" in form else form.count(",") + 1
+    try:
+        if not least <= len(words) <= most or not all(map(_NUMBER.fullmatch, words)):
+            raise InputError("it does not have the right numbers")
+        return build(*(float(word) if {*word} & {*".e"} else int(word) for word in words))
+    except ValueError as error:
+        raise InputError(f"{spec!r}: {error}; the form is {name}:{form}") from None
+
+
+def _size(n: int) -> int:
+    n = checks.integer(n, "the number of nodes", minimum=1)
+    limits.require_graph(n)
+    return n
+
+
+def _unweighted(n: int, tails: np.ndarray, heads: np.ndarray) -> Graph:
+    return from_edges(range(n), tails, heads, np.ones(len(tails)))
+
+
+def _complete(n: int) -> Graph:
+    n = _size(n)
+    limits.require_graph(n, n * (n - 1) // 2)
+    return _unweighted(n, *np.triu_indices(n, 1))
+
+
+def _tree(children: int, n: int) -> Graph:
+    n, children = _size(n), checks.integer(children, "the number of children", minimum=1)
+    return _unweighted(n, np.arange(n - 1) // min(children, n), np.arange(1, n))
+
+
+def _random(edges: Callable[..., np.ndarray]) -> Callable[..., Graph]:
+    def build(parameter: float, n: int, seed: int = 0) -> Graph:
+        n = _size(n)
+        return _unweighted(n, *edges(parameter, n, checks.integer(seed, "the seed")).T)
+
+    return build
+
+
+# For each name, the form of its numbers and what builds the graph from them.
+GENERATORS: dict[str, tuple[str, Callable[..., Graph]]] = {
+    "torus": ("AxB", lattice),
+    "grid": ("AxB", lambda *shape: lattice(*shape, periodic=False)),
+    "ring": ("NODES", lattice),
+    "path": ("NODES", lambda n: lattice(n, periodic=False)),
+    "complete": ("NODES", _complete),
+    "star": ("NODES", lambda n: _tree(_size(n), n)),
+    "tree": ("CHILDREN,NODES", _tree),
+    "regular": ("DEGREE,NODES[,SEED]", _random(random_graphs.regular)),
+    "ba": ("EDGES,NODES[,SEED]", _random(random_graphs.barabasi_albert)),
+    "er": ("MEAN_DEGREE,NODES[,SEED]", _random(random_graphs.erdos_renyi)),
+    "gnp": ("PROBABILITY,NODES[,SEED]", _random(random_graphs.gnp)),
+}

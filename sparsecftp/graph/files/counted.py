@@ -11,7 +11,7 @@ from sparsecftp.graph.files.edges import Edges, numbered_edges, require_count
 from sparsecftp.graph.files.table import Table, split
 
 KONECT = re.compile(rb"\s*%\s*(sym|asym|bip)\b[ \t]*(\w*).*\n(?:\s*%[ \t]*(\d[\d \t]*)\n)?", re.I)
-DIMACS = re.compile(rb"^[ \t]*p[ \t]+[a-z]+[ \t]+\d+[ \t]+\d+", re.MULTILINE | re.IGNORECASE)
+DIMACS = re.compile(rb"(?:\s*+[c%#].*\n)*+\s*p[ \t]+[a-z]+[ \t]+\d+[ \t]+\d+", re.IGNORECASE)
 
 
 def is_gset(table: Table) -> bool:
