@@ -1,0 +1,166 @@
+"""A chain that is given by its transition matrix."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp.chains.base import STEPS_IN_A_CALL, Chain, hashable, state_array
+from sparsecftp.errors import InputError
+from sparsecftp.graph.intake import square_matrix
+from sparsecftp.graph.labels import is_pandas, node_order, positions
+from sparsecftp.jit import inline, kernel
+from sparsecftp.rng import stream, uniform
+
+_ROW_TOLERANCE = 0.01 + 1e-12  # 0.33 + 0.33 + 0.33 is a shade more than 1% short
+_ROUNDING = 2.0**-52
+
+
+class MarkovChain(Chain):
+    """The chain that moves from state i to state j with probability matrix[i, j].
+
+    Parameters
+    ----------
+    matrix
+        Dense, sparse or a labelled `DataFrame`. The sum of a row may be off by up to 1%: a
+        positive diagonal absorbs that if it can, else the row is rescaled. `row_error` says how
+        far the rows were off.
+    states
+        A label for each row.
+
+    Examples
+    --------
+    >>> MarkovChain([[0.7, 0.3], [0.1, 0.9]], states=["wet", "dry"]).stationary
+    array([0.25, 0.75])
+    """
+
+    def __init__(self, matrix: Any, *, states: Iterable[Hashable] | None = None) -> None:
+        labels, rows = square_matrix(matrix, "a transition matrix")
+        if not len(labels):
+            raise InputError("the transition matrix is empty; a chain needs a state")
+        if states is not None:
+            given = list(map(hashable, states))
+            if len(given) != len(labels):
+                raise InputError(f"states has {len(given)} labels for {len(labels)} rows")
+            positions(given, given, "states")
+            if is_pandas(matrix, "DataFrame") and list(labels) != list(range(len(labels))):
+                order = node_order(given, labels, "the matrix")
+                rows = rows[order][:, order].sorted_indices()
+            labels = given
+        _require_stochastic(rows, labels)
+        self.row_error = _mend_rows(rows.indptr, rows.indices, rows.data)
+        rows.eliminate_zeros()
+        self._states, self._matrix = labels, rows
+
+    @property
+    def states(self) -> Sequence[Hashable]:
+        return self._states
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        return self._matrix
+
+    @cached_property
+    def cumulative(self) -> np.ndarray:
+        """The running sums along each row of `matrix`, entry by entry, for `next_state`."""
+        return _running_sums(self.matrix.indptr, self.matrix.data)
+
+    def _path(self, start: Any, rows: int, every: int, key: np.uint64) -> np.ndarray:
+        path = np.empty(rows, np.int32)
+        state = path[0] = 0 if start is None else self.index(start)
+        table, steps = (
+            (self.matrix.indptr, self.matrix.indices, self.cumulative),
+            (rows - 1) * every,
+        )
+        for first in range(0, steps, STEPS_IN_A_CALL):
+            state = _run(table, state, key, first, min(first + STEPS_IN_A_CALL, steps), every, path)
+        return state_array(self.states)[path]
+
+    def __repr__(self) -> str:
+        mended = f", rows were off by up to {self.row_error:.2g}" if self.row_error else ""
+        return f"MarkovChain({self.n_states:,} states{mended})"
+
+
+@inline
+def next_state(table: tuple[np.ndarray, ...], state: int, u: float) -> int:
+    """The inverse-CDF move. `table` is (matrix.indptr, matrix.indices, cumulative)."""
+    starts, columns, cumulative = table
+    low, high = starts[state], starts[state + 1] - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if u < cumulative[middle] else (middle + 1, high)
+    return columns[low]
+
+
+def _require_stochastic(matrix: sparse.csr_array, labels: Sequence[Hashable]) -> None:
+    if not (valid := (matrix.data >= 0) & (matrix.data < np.inf)).all():
+        k = valid.argmin()
+        i, j = np.searchsorted(matrix.indptr, k, side="right") - 1, matrix.indices[k]
+        entry = matrix.data[k]
+        fault = "NaN" if np.isnan(entry) else f"negative ({entry:g})" if entry < 0 else "infinite"
+        raise InputError(
+            f"entry ({labels[i]!r}, {labels[j]!r}) of the transition matrix is {fault}; "
+            "give a probability there"
+        )
+    sums = matrix.sum(axis=1)
+    worst = int(abs(sums - 1).argmax())
+    if abs(sums[worst] - 1) <= _ROW_TOLERANCE:
+        return
+    if abs(matrix.sum(axis=0) - 1).max() <= _ROW_TOLERANCE:
+        advice = "the columns sum to 1, so transpose the matrix"
+    elif sums[worst] == 0:
+        advice = "if that state is absorbing, put 1 on its diagonal"
+    else:
+        advice = "if these are counts or weights, divide each row by its sum, or use random_walk"
+    raise InputError(f"row {labels[worst]!r} sums to {sums[worst]:.6g}, not 1; {advice}")
+
+
+@kernel
+def _mend_rows(starts: np.ndarray, columns: np.ndarray, entries: np.ndarray) -> float:
+    """Make each row sum to 1, and return the worst error that was more than rounding."""
+    worst = 0.0
+    for i in range(len(starts) - 1):
+        row, diagonal = entries[starts[i] : starts[i + 1]], -1
+        for k in range(len(row)):
+            if columns[starts[i] + k] == i:
+                diagonal = k
+        total = row.sum()
+        rounding = _ROUNDING * (2 + np.sqrt(len(row)))
+        if abs(total - 1) <= rounding:
+            continue
+        worst = max(worst, abs(total - 1))
+        rest = row[diagonal] + (1 - total)
+        if diagonal >= 0 and rest >= -rounding:
+            row[diagonal] = rest if rest > rounding else 0
+        else:
+            row /= total
+    return worst
+
+
+@kernel
+def _running_sums(starts: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    sums = entries.copy()
+    for i in range(len(starts) - 1):
+        for k in range(starts[i] + 1, starts[i + 1]):
+            sums[k] += sums[k - 1]
+    return sums
+
+
+@kernel
+def _run(
+    table: tuple[np.ndarray, ...],
+    state: int,
+    key: np.uint64,
+    first: int,
+    last: int,
+    every: int,
+    path: np.ndarray,
+) -> int:
+    origin = stream(key, 0, 0)
+    for time in range(first, last):
+        state = next_state(table, state, uniform(origin, time))
+        if (time + 1) % every == 0:
+            path[(time + 1) // every] = state
+    return state

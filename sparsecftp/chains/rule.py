@@ -1,0 +1,167 @@
+"""A chain that is given by the user's own update function."""
+
+import copy
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp import checks, limits
+from sparsecftp.chains.base import Chain, hashable, state_array
+from sparsecftp.chains.pieces import Pieces, find_pieces
+from sparsecftp.errors import InputError
+from sparsecftp.graph.labels import positions
+from sparsecftp.models.listing import UNLISTED
+from sparsecftp.rng import fill_uniform
+
+_BLOCK = 4096
+_SLIVER = 1e-14  # a piece this narrow lies between two roundings of one break
+
+
+class UpdateRule(Chain):
+    """The chain that moves from x to `update(x, u)`, where u is uniform on [0, 1).
+
+    Parameters
+    ----------
+    update
+        A function of a state and a number, with no other source of randomness.
+    states
+        All the states. If they are left out and a matrix is needed, they are those that `bottom`
+        and `top` lead to.
+    bottom, top
+        The least and the greatest state. Giving them declares the rule monotone: x ≤ y implies
+        update(x, u) ≤ update(y, u).
+    leq
+        The order, as a function of two states; elementwise ≤ by default.
+    breaks
+        The points of [0, 1) at which `update` may change, or a function from a state to them.
+        Without it they are found by bisection from a grid, whose spacing is `pieces.spacing`;
+        a narrower piece can be missed. Sampling and `simulate` need neither.
+
+    Examples
+    --------
+    >>> step = lambda x, u: min(x + 1, 2) if u < 0.5 else max(x - 1, 0)
+    >>> UpdateRule(step, bottom=0, top=2).matrix.toarray()
+    array([[0.5, 0.5, 0. ],
+           [0.5, 0. , 0.5],
+           [0. , 0.5, 0.5]])
+    """
+
+    def __init__(
+        self,
+        update: Callable[[Any, float], Any],
+        *,
+        states: Iterable[Any] | None = None,
+        bottom: Any = None,
+        top: Any = None,
+        leq: Callable[[Any, Any], Any] | None = None,
+        breaks: Any = None,
+    ) -> None:
+        if not callable(update) or not (leq is None or callable(leq)):
+            raise InputError("update and leq must be functions: update(x, u) and leq(x, y)")
+        if (bottom is None) != (top is None):
+            raise InputError("give both bottom and top, or neither")
+        if states is None and bottom is None:
+            raise InputError("give states, or for a monotone rule bottom and top")
+        self.update, self.bottom, self.top = update, bottom, top
+        self.leq = elementwise_leq if leq is None else leq
+        self.breaks = breaks if breaks is None or callable(breaks) else _break_points(breaks)
+        self._given: Any = states if states is None or isinstance(states, range) else list(states)
+        if self._given is not None and not self._given:
+            raise InputError("states is empty; a chain needs a state")
+        if self.is_monotone and not self.leq(bottom, top):
+            raise InputError("bottom is not below top in the order; swap them, or give leq=")
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether the rule is declared monotone. `check_order` tests the claim."""
+        return self.bottom is not None
+
+    @property
+    def states(self) -> Any:
+        return self.pieces.states if self._given is None else self._given
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        """The pieces of [0, 1) on which the rule is constant, and where each sends each state."""
+        breaks = self.breaks
+        breaks_at = (lambda x: _break_points(breaks(x))) if callable(breaks) else lambda _: breaks
+        if self._given is None:
+            return find_pieces(self.step, [self.bottom, self.top], breaks_at, closed=False)
+        limits.require(len(self._given), limits.MAX_RULE_STATES, "states of a rule", UNLISTED)
+        positions(self.labels, self.labels, "states")
+        return find_pieces(self.step, self._given, breaks_at, closed=True)
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        return self.pieces.matrix
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The boolean matrix of leq(states[i], states[j])."""
+        states = self.states
+        limits.require(len(states), limits.MAX_DENSE_STATES, "states to compare", UNLISTED)
+        if self.leq is elementwise_leq and (array := state_array(states)).dtype.kind in "biuf":
+            array = array.reshape(len(states), -1)
+            return np.array([(x <= array).all(axis=1) for x in array])
+        return np.array([[bool(self.leq(x, y)) for y in states] for x in states])
+
+    def check_order(self) -> None:
+        """Raise `InputError` unless the rule is monotone, with `bottom` and `top` at the ends."""
+        if not self.is_monotone:
+            raise InputError("the rule is not declared monotone; give bottom and top")
+        states, order, pieces = self.states, self.order, self.pieces
+        inside = order[self.index(self.bottom)] & order[:, self.index(self.top)]
+        if not inside.all():
+            raise InputError(
+                f"the state {states[inside.argmin()]!r} is not between bottom and top in the order"
+            )
+        lows, highs = np.nonzero(order)
+        for k in np.flatnonzero(pieces.widths > _SLIVER):
+            moves = np.ascontiguousarray(pieces.moves[:, k])
+            if not (kept := order[moves[lows], moves[highs]]).all():
+                x, y = lows[kept.argmin()], highs[kept.argmin()]
+                raise InputError(
+                    f"the rule is not monotone: {states[x]!r} ≤ {states[y]!r}, but u = "
+                    f"{pieces.edges[k : k + 2].mean():.6g} sends them to {states[moves[x]]!r} and "
+                    f"{states[moves[y]]!r}; fix the order, or give states without bottom and top"
+                )
+
+    def step(self, state: Any, u: float) -> Any:
+        """`update(state, u)`, with `state` kept safe from a rule that works in place."""
+        return self.update(state if isinstance(state, int | tuple | str) else copy.copy(state), u)
+
+    def _path(self, start: Any, rows: int, every: int, key: np.uint64) -> np.ndarray:
+        if start is None:
+            start = self.bottom if self.is_monotone else self.states[0]
+        elif isinstance(self._given, list):
+            start = self._given[self.index(start)]
+        elif self._given is not None and hashable(start) not in self._given:
+            raise InputError(f"{start!r} is not a state of the chain")
+        state, path, numbers = start, [start], np.empty((1, _BLOCK))
+        for time in range((rows - 1) * every):
+            if time % _BLOCK == 0:
+                fill_uniform(key, np.zeros(1, np.int64), time // _BLOCK, numbers)
+            state = self.step(state, numbers.item(time % _BLOCK))
+            if (time + 1) % every == 0:
+                path.append(state)
+        return state_array(path)
+
+    def __repr__(self) -> str:
+        name = getattr(self.update, "__name__", "update")
+        size = "" if self._given is None else f", {len(self._given):,} states"
+        return f"UpdateRule({name}{size}{', monotone' if self.is_monotone else ''})"
+
+
+def elementwise_leq(x: Any, y: Any) -> bool:
+    """The default order: x ≤ y in every element."""
+    return bool(np.all(np.asarray(x) <= np.asarray(y)))
+
+
+def _break_points(breaks: Any) -> np.ndarray:
+    points = checks.reals(list(breaks) if isinstance(breaks, Iterable) else [breaks], "breaks")
+    if not ((points >= 0) & (points <= 1 + _SLIVER)).all():
+        raise InputError("breaks must be from 0 to 1")
+    return np.union1d(np.minimum(points, 1), [0, 1])

@@ -1,0 +1,73 @@
+"""What the graph of a transition matrix settles: its classes and their periods."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from sparsecftp.jit import kernel
+
+
+class Classes:
+    """The communicating classes of a matrix.
+
+    Attributes
+    ----------
+    count
+        How many there are.
+    labels
+        The class of each state.
+    """
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self._matrix = matrix
+        self.count, self.labels = connected_components(matrix, connection="strong")
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The positions of the states of each class."""
+        order = np.argsort(self.labels, kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
+
+    @cached_property
+    def is_closed(self) -> np.ndarray:
+        """For each class, whether the chain can never leave it."""
+        closed = np.ones(self.count, bool)
+        if self.count > 1:
+            sources = np.repeat(self.labels, np.diff(self._matrix.indptr))
+            closed[sources[sources != self.labels[self._matrix.indices]]] = False
+        return closed
+
+    @cached_property
+    def closed(self) -> list[np.ndarray]:
+        """The members of the closed classes, in the order of their first states."""
+        return sorted((self.members[k] for k in np.flatnonzero(self.is_closed)), key=lambda c: c[0])
+
+    @cached_property
+    def period(self) -> int:
+        """The least common multiple of the periods of the closed classes."""
+        if self.count == 1 and self._matrix[0, 0] > 0:
+            return 1
+        roots = np.array([members[0] for members in self.closed])
+        return math.lcm(*_periods(self._matrix.indptr, self._matrix.indices, roots).tolist())
+
+
+@kernel
+def _periods(starts: np.ndarray, columns: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """The period of each root's closed class: the gcd of how far moves stray from its levels."""
+    level, queue = np.full(len(starts) - 1, -1), np.empty(len(starts) - 1, np.int32)
+    periods = np.zeros(len(roots), np.int64)
+    for c, root in enumerate(roots):
+        level[root], queue[0], head, tail = 0, root, 0, 1
+        while head < tail and periods[c] != 1:
+            i = queue[head]
+            head += 1
+            for k in range(starts[i], starts[i + 1]):
+                j = columns[k]
+                if level[j] < 0:
+                    level[j], queue[tail] = level[i] + 1, j
+                    tail += 1
+                periods[c] = math.gcd(periods[c], level[i] + 1 - level[j])
+    return periods

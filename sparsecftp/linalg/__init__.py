@@ -1,0 +1,1 @@
+"""Linear algebra for M-matrices given by their off-diagonal rates. It knows nothing of chains."""
