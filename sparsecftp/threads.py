@@ -1,6 +1,9 @@
 """How many threads to use. Kernels release the GIL, so plain threads reach every core."""
 
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
 
 from sparsecftp import checks
 
@@ -12,3 +15,33 @@ def worker_count(workers: int | None) -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+class Team:
+    """Threads that share out a range in chunks. The chunks do not depend on how many threads."""
+
+    def __init__(self, workers: int | None) -> None:
+        self._helpers = worker_count(workers) - 1
+        self._pool: ThreadPoolExecutor | None = None  # its threads end when it is collected
+
+    def map(self, task: Callable[[int, int], Any], count: int, chunk: int) -> list[Any]:
+        """task(first, last) for each chunk of range(count), in order."""
+        firsts = range(0, count, chunk)
+        if not self._helpers or len(firsts) == 1:
+            return [task(first, min(first + chunk, count)) for first in firsts]
+        self._pool = self._pool or ThreadPoolExecutor(self._helpers)
+        results, waiting = [None] * len(firsts), iter(firsts)
+
+        def work() -> None:
+            for first in waiting:
+                results[first // chunk] = task(first, min(first + chunk, count))
+
+        helpers = [self._pool.submit(work) for _ in range(min(self._helpers, len(firsts) - 1))]
+        try:
+            work()
+        finally:
+            list(waiting)  # after Ctrl-C or an error, leave the helpers nothing to start
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
+        return results

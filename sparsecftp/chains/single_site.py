@@ -188,9 +188,15 @@ class SweepChain(SiteChain):
     def symmetrized(self) -> LinearOperator:
         return _product_operator(list(map(symmetrized, self.site_matrices)), self.n_states)
 
+    @property
+    def has_independent_sites(self) -> bool:
+        """Whether the model has no interactions, so that one sweep reaches π."""
+        law = self.model.pairwise
+        return law is not None and not (law.adjacency.nnz and law.interaction.any())
+
     @cached_property
     def is_reversible(self) -> bool:
-        if self.model.pairwise is not None and not _has_interactions(self.model):
+        if self.has_independent_sites:
             return True
         binary = None if self.model.pairwise is None else self.model.pairwise.binary
         if binary is not None and np.isfinite(binary.bias).all():
@@ -228,11 +234,6 @@ def metropolis(model: Model, *, laziness: float = 0) -> SiteChain:
     min(1, π(new) / π(old)). With probability `laziness`, a step does nothing.
     """
     return SiteChain(model, metropolis=True, laziness=checks.real(laziness, "laziness", 0, 1))
-
-
-def _has_interactions(model: Model) -> bool:
-    law = model.pairwise
-    return law is not None and bool(law.adjacency.nnz) and bool(law.interaction.any())
 
 
 def _surely_connected(model: Model) -> bool:

@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, shortest_path
 
 from sparsecftp.jit import kernel
+
+_MERGING_WORK = 2**26
 
 
 class Classes:
@@ -52,6 +54,38 @@ class Classes:
             return 1
         roots = np.array([members[0] for members in self.closed])
         return math.lcm(*_periods(self._matrix.indptr, self._matrix.indices, roots).tolist())
+
+
+def phases(matrix: sparse.csr_array, period: int) -> np.ndarray:
+    """The distance of each state of an irreducible matrix from the first, modulo `period`."""
+    return shortest_path(matrix, unweighted=True, indices=0).astype(np.int64) % period
+
+
+def without_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The moves of `matrix` that change the state."""
+    return matrix - sparse.diags_array(matrix.diagonal(), format="csr")
+
+
+def merge_equal_rows(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray | None]:
+    """Merge states that have the same row, again and again; and say where each went, if any did.
+
+    That removes only zero eigenvalues. They are often defective, and rounding would scatter them.
+    """
+    merged = None
+    for _ in range(32 + _MERGING_WORK // (matrix.nnz + 10_000)):
+        n = matrix.shape[0]
+        prints = matrix @ np.random.default_rng(0).random(n)
+        _, firsts, groups = np.unique(prints, return_index=True, return_inverse=True)
+        if len(firsts) == n:
+            break
+        equal = np.diff((matrix[firsts[groups]] != matrix).indptr) == 0
+        kept, groups = np.unique(np.where(equal, firsts[groups], np.arange(n)), return_inverse=True)
+        if len(kept) == n:
+            break
+        gather = sparse.csr_array((np.ones(n), groups, np.arange(n + 1)))
+        matrix = (matrix[kept] @ gather).sorted_indices()
+        merged = groups if merged is None else groups[merged]
+    return matrix, merged
 
 
 @kernel

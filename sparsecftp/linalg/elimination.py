@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from sparsecftp import limits
 from sparsecftp.jit import inline, kernel
+from sparsecftp.linalg.simd import inner
 
 _PANEL = 16  # pivot rows that stay in the cache together
 _WORK_IN_A_CALL = 2**28
@@ -100,14 +101,6 @@ def _span(rows: _Rows, i: int, first: int, end: int) -> np.ndarray:
     return rows.values[rows.origins[i] + first : rows.origins[i] + end]
 
 
-@inline
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
-
-
 @kernel
 def _band_ends(starts: np.ndarray, columns: np.ndarray, place: np.ndarray) -> np.ndarray:
     ends = np.arange(1, len(place) + 1)
@@ -164,10 +157,10 @@ def _eliminate(rows: _Rows, exits: np.ndarray, pivots: np.ndarray, first: int, l
 @kernel
 def _solve(rows: _Rows, pivots: np.ndarray, x: np.ndarray) -> None:
     for i in range(len(x)):
-        x[i] += _dot(_span(rows, i, rows.firsts[i], i), x[rows.firsts[i] : i])
+        x[i] += inner(_span(rows, i, rows.firsts[i], i), x[rows.firsts[i] : i])
         x[i] /= pivots[i]
     for i in range(len(x) - 1, -1, -1):
-        x[i] += _dot(_span(rows, i, i + 1, rows.ends[i]), x[i + 1 : rows.ends[i]]) / pivots[i]
+        x[i] += inner(_span(rows, i, i + 1, rows.ends[i]), x[i + 1 : rows.ends[i]]) / pivots[i]
 
 
 @kernel

@@ -1,7 +1,9 @@
 """The states of a model: its configurations of positive weight, in lexicographic order."""
 
 import heapq
+import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -53,6 +55,20 @@ def list_states(model: Model) -> np.ndarray:
     return codes
 
 
+def all_log_weights(model: Model) -> np.ndarray:
+    """The log-weights of all q^n configurations, up to a constant, with no list of their codes."""
+    if (law := model.pairwise) is None:
+        return np.concatenate([model.log_weight_of_codes(codes) for codes in _all_codes(model)])
+    weights, total, q = law.adjacency.toarray(), np.zeros(1), law.q
+    for v in reversed(range(law.n)):  # put site v in front of the later ones
+        local = law.activity[law.row[v], :, None]
+        for weight in weights[v, :v:-1]:
+            pull = weight * law.interaction if weight else np.zeros((q, q))
+            local = (pull[:, :, None] + local[:, None, :]).reshape(q, -1)
+        total = (local + total).ravel()
+    return total
+
+
 def feasible_state(model: Model) -> np.ndarray:
     """The codes of one state, always the same one."""
     if (unconstrained := allowed_values(model)) is not None:
@@ -85,12 +101,18 @@ def _filtered(model: Model) -> np.ndarray:
     """The states of a model whose constraints are hidden in its log-weight."""
     q, n = len(model.values), model.n_free
     limits.require(q**n, _most_states(n), "configurations", UNLISTED)
-    places, kept = q ** np.arange(n)[::-1], []
-    for first in range(0, q**n, _BLOCK):
-        numbers = np.arange(first, min(first + _BLOCK, q**n))
-        codes = (numbers[:, None] // places % q).astype(model.code_type)
-        kept.append(codes[model.log_weight_of_codes(codes) > -np.inf])
-    return np.concatenate(kept)
+    return np.concatenate([c[model.log_weight_of_codes(c) > -np.inf] for c in _all_codes(model)])
+
+
+def _all_codes(model: Model) -> Iterator[np.ndarray]:
+    """All q^n rows of codes, in blocks that share their first sites."""
+    q, n = len(model.values), model.n_free
+    fast = min(n, int(math.log(_BLOCK, max(q, 2))))
+    ends = np.indices((q,) * fast, model.code_type).reshape(fast, q**fast).T
+    for beginning in itertools.product(range(q), repeat=n - fast):
+        codes = np.empty((len(ends), n), model.code_type)
+        codes[:, : n - fast], codes[:, n - fast :] = beginning, ends
+        yield codes
 
 
 def _search(law: Pairwise, out: np.ndarray, *, first_only: bool = False) -> int:

@@ -1,0 +1,215 @@
+"""Three-term Lanczos, with a bound on the eigenvalues that it has not yet seen.
+
+A small residual shows only that *some* eigenvalue is near a Ritz value. This bound shows that
+none lies beyond. Let p_k be the orthonormal polynomials of the recurrence. For x outside the
+Ritz values, the start vector's squared weight on eigenvalues beyond x is at most 1 / Σ p_k(x)²
+(Chebyshev, Markov and Stieltjes). So if the extreme eigenvector is known to have an `overlap`
+with the start, its eigenvalue is short of any x where Σ p_k(x)² ≥ 1 / overlap². That holds for
+repeated and nearly repeated eigenvalues alike.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from sparsecftp.jit import kernel
+from sparsecftp.linalg.bracket import EPS, Bracket
+from sparsecftp.linalg.simd import aligned_zeros, dot, inner, plus
+from sparsecftp.rng import uniform
+from sparsecftp.threads import Team
+
+# The chance that a random start has less overlap with a given direction than is assumed.
+_RISK = 1e-5
+
+
+class Symmetric(ABC):
+    """A symmetric matrix A that is known by its products.
+
+    Attributes
+    ----------
+    n, cost
+        The number of rows, and of multiplications in a product.
+    norm, noise
+        Bounds on ‖A‖, and on how far rounding in a product moves an eigenvalue.
+    slip
+        The relative rounding of each term before `energy` takes differences.
+    null
+        A unit vector to project out, if there is one.
+    chunk
+        The number of rows in one call of `multiply`.
+    """
+
+    n: int
+    cost: float
+    norm: float
+    noise: float
+    null: np.ndarray | None = None
+    slip = 4 * EPS
+    chunk = 2**15
+    method = "lanczos"
+
+    @abstractmethod
+    def multiply(self, x: np.ndarray, out: np.ndarray, keep: float, first: int, last: int) -> None:
+        """Set out = A x − keep · out, in rows first … last − 1."""
+
+    def energy(self, x: np.ndarray, y: np.ndarray) -> float:
+        """xᵀ A y. Where it can, a subclass sums a Dirichlet form, which does not cancel."""
+        return dot(x, self.times(y))
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        """A x."""
+        out = aligned_zeros(self.n)
+        Team(1).map(partial(self.multiply, x, out, 0.0), self.n, self.chunk)
+        return out
+
+
+class Start(NamedTuple):
+    """fill(out, first, last) writes a vector v with |v · x| ≥ `overlap` for the wanted unit x."""
+
+    fill: Callable[[np.ndarray, int, int], None]
+    overlap: float
+
+
+def random_start(seed: int = 0) -> Start:
+    """Entries uniform on ±½. Then v · x has a density of at most √2 (Ball's cube slicing)."""
+    return Start(partial(_fill_random, np.uint64(seed)), _RISK / math.sqrt(8))
+
+
+class Lanczos:
+    """The recurrence for `matrix`, away from its null vector and `found`, in two vectors."""
+
+    def __init__(
+        self, matrix: Symmetric, start: Start, workers: int | None, found: Sequence[np.ndarray] = ()
+    ) -> None:
+        self._again = partial(Lanczos, matrix, start, workers, tuple(found))
+        self._matrix, self._team = matrix, Team(workers)
+        self._deflated = [*found] if matrix.null is None else [matrix.null, *found]
+        self._previous, self._current = aligned_zeros(matrix.n), aligned_zeros(matrix.n)
+        self._map(partial(start.fill, self._previous))
+        # The current vector is not normalised: its length is the last of the betas.
+        self.alphas, self.betas = np.empty(0), np.array([self._finish(0.0, 1.0)])
+        self._threshold = (self.betas[0] / start.overlap) ** 2
+
+    def checkpoints(self, most_steps: int) -> Iterator[None]:
+        """Take steps up to a total, and pause as often as it is worth looking at the bounds."""
+        while len(self.alphas) < most_steps and 0 < self.betas[-1] < math.inf:
+            steps = len(self.alphas)
+            for _ in range(1 + steps // 32 if steps * 4000 < self._matrix.cost else 2 + steps // 8):
+                if self.betas[-1] > 0:
+                    self._step()
+            yield
+
+    def lowest(self) -> Bracket:
+        """The least eigenvalue."""
+        return self._edge(1)
+
+    def highest(self) -> Bracket:
+        """The greatest eigenvalue."""
+        return self._edge(-1).taken_from(0)
+
+    def residual(self) -> float:
+        """The norm of the residual of the lowest Ritz vector, but for rounding."""
+        return abs(self.betas[-1] * _ritz_weights(self.alphas, self.betas, 1)[-1])
+
+    def _edge(self, sign: int) -> Bracket:
+        alphas, betas = sign * self.alphas, self.betas[1:]
+        value, bound = _outermost(alphas, betas, 0.0), _outermost(alphas, betas, self._threshold)
+        noise = self._matrix.noise + EPS * self._matrix.norm * math.sqrt(len(alphas))
+        vector = partial(_ritz_vector, self._again, self.alphas, self.betas, sign)
+        return Bracket(value, bound, value, self._matrix.method, vector).widened(noise)
+
+    def _map(self, task: Callable[[int, int], float | None]) -> list[float]:
+        return self._team.map(task, self._matrix.n, self._matrix.chunk)
+
+    def _step(self) -> None:
+        x, out, length = self._current, self._previous, self.betas[-1]
+        keep = length**2 / self.betas[-2] if len(self.alphas) else 0.0
+
+        def multiply(first: int, last: int) -> float:
+            self._matrix.multiply(x, out, keep, first, last)
+            return _dot_rows(x, out, first, last)
+
+        alpha = math.fsum(self._map(multiply)) / length**2
+        self.alphas = np.append(self.alphas, alpha)
+        self.betas = np.append(self.betas, self._finish(alpha, 1 / length))
+
+    def _finish(self, alpha: float, scale: float) -> float:
+        """Orthogonalise and scale the new vector, make it the current one, and give its length."""
+        new = self._previous
+        squares = self._map(partial(_subtract, new, self._current, alpha, scale))
+        for unit in self._deflated:
+            along = math.fsum(self._map(partial(_dot_rows, new, unit)))
+            squares = self._map(partial(_subtract, new, unit, along, 1.0))
+        self._previous, self._current = self._current, new
+        return math.sqrt(math.fsum(squares))
+
+
+def _ritz_weights(alphas: np.ndarray, betas: np.ndarray, sign: int) -> np.ndarray:
+    index = 0 if sign > 0 else len(alphas) - 1
+    return eigh_tridiagonal(alphas, betas[1:-1], select="i", select_range=(index, index))[1][:, 0]
+
+
+def _ritz_vector(
+    restart: Callable[[], Lanczos], alphas: np.ndarray, betas: np.ndarray, sign: int
+) -> np.ndarray:
+    """Repeat the run, which kept no basis, and add up its vectors."""
+    run = restart()
+    total = aligned_zeros(len(run._current))
+    for k, weight in enumerate(_ritz_weights(alphas, betas, sign)):
+        if k:
+            run._step()
+        run._map(partial(_subtract, total, run._current, -weight / betas[k], 1.0))
+    total /= math.sqrt(dot(total, total))
+    return total
+
+
+@kernel
+def _fill_random(seed: np.uint64, out: np.ndarray, first: int, last: int) -> None:
+    part = out[first:last]
+    for i in range(len(part)):
+        part[i] = uniform(seed, first + i) - 0.5
+
+
+@kernel
+def _dot_rows(a: np.ndarray, b: np.ndarray, first: int, last: int) -> float:
+    return inner(a[first:last], b[first:last])
+
+
+@kernel
+def _subtract(
+    a: np.ndarray, b: np.ndarray, times: float, scale: float, first: int, last: int
+) -> float:
+    """Set a = scale · (a − times · b) in some rows, and return their sum of squares."""
+    a, b, total = a[first:last], b[first:last], 0.0
+    for i in range(len(a)):
+        a[i] = entry = scale * (a[i] - times * b[i])
+        total = plus(total, entry * entry)
+    return total
+
+
+@kernel
+def _outermost(alphas: np.ndarray, betas: np.ndarray, threshold: float) -> float:
+    """By bisection, the greatest x below all Ritz values with Σ p_k(x)² ≥ `threshold`."""
+    reach = 0.0
+    for k in range(len(alphas)):
+        reach = max(reach, abs(alphas[k]) + 2 * betas[k])
+    low, high, best = -4 * reach, reach, -np.inf
+    for _ in range(58):
+        x = (low + high) / 2
+        pivot, square, total = 1.0, 1.0, 1.0
+        for k in range(len(alphas)):
+            pivot = alphas[k] - x - (betas[k - 1] ** 2 / pivot if k else 0.0)
+            if pivot <= 0:
+                break
+            square *= (pivot / betas[k]) ** 2
+            total += square
+        if pivot > 0 and total >= threshold:
+            low = best = x
+        else:
+            high = x
+    return best

@@ -1,0 +1,148 @@
+"""Ways to the least eigenvalue of a Laplacian, other than that of its null vector."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.linalg import eigh, eigh_tridiagonal
+
+from sparsecftp import limits
+from sparsecftp.linalg.bracket import EPS, Bracket, around
+from sparsecftp.linalg.elimination import Elimination
+from sparsecftp.linalg.lanczos import Lanczos, Symmetric, random_start
+from sparsecftp.linalg.laplacian import Laplacian
+from sparsecftp.linalg.simd import dot
+
+_MOST_DEFLATED = 12
+
+
+def most_steps(matrix: Symmetric) -> int:
+    """The number of Lanczos steps after which a solver gives up."""
+    return int(min(max(limits.MAX_SOLVER_WORK / matrix.cost, 1000), 100_000))
+
+
+def unknown(matrix: Symmetric, method: str) -> Bracket:
+    """What is known when a method fails."""
+    return Bracket(matrix.norm / 2, 0.0, matrix.norm, method)
+
+
+def both_ends(laplacian: Laplacian, *, tridiagonal: bool) -> tuple[Bracket, Bracket]:
+    """The least and the greatest eigenvalue by LAPACK, right to an absolute error."""
+    wanted = int(laplacian.null is not None), laplacian.n - 1
+    if tridiagonal:
+        order = laplacian.band.order
+        bands = laplacian.diagonal[order], -laplacian.links[order[:-1], order[1:]]
+        solve = partial(eigh_tridiagonal, *bands, select="i")
+        values = [solve(select_range=(k, k), eigvals_only=True)[0] for k in wanted]
+        vector = lambda k: solve(select_range=(k, k))[1][laplacian.band.place, 0]  # noqa: E731
+        noise, method = laplacian.noise, "bisection"
+    else:
+        values = np.linalg.eigvalsh(laplacian.dense())[list(wanted)].tolist()
+        vector = lambda k: eigh(laplacian.dense(), subset_by_index=(k, k))[1][:, 0]  # noqa: E731
+        noise, method = laplacian.noise + EPS * laplacian.norm * laplacian.n**0.5, "dense"
+    low, high = (around(values[end], noise, method, partial(vector, wanted[end])) for end in (0, 1))
+    return low, high
+
+
+def by_lanczos(run: Lanczos, matrix: Symmetric, rtol: float, steps: int) -> Bracket:
+    """Go on until `rtol` is met, or rounding rules that out, or there have been `steps` steps."""
+    found = unknown(matrix, matrix.method)
+    for _ in run.checkpoints(steps):
+        found = run.lowest()
+        if found.meets(rtol) or found.upper - found.value > rtol * found.value:
+            break
+    return found
+
+
+def by_deflation(matrix: Symmetric, rtol: float, workers: int | None) -> Bracket:
+    """For an eigenvalue that rounding hides: find the tiny ones in turn, and bound the rest."""
+    found: list[np.ndarray] = []
+    method = f"{matrix.method} and Dirichlet form"
+    while len(found) < min(_MOST_DEFLATED, 2 * limits.MAX_VECTOR_STATES // matrix.n - 3):
+        run = Lanczos(matrix, random_start(len(found)), workers, found)
+        first = matrix.energy(found[0], found[0]) if found else math.inf
+        for _ in run.checkpoints(most_steps(matrix)):
+            rest = run.lowest()
+            if rest.error < (rest.value - first) / 2:
+                best, first = rayleigh_ritz(matrix, found, rest.lower, method), math.inf
+                if best.meets(rtol) or rest.value > 1e-3 * matrix.norm:
+                    return best
+            if run.residual() <= 4 * EPS * matrix.norm:
+                break
+        else:
+            break
+        found.append(rest.vector())
+    return rayleigh_ritz(matrix, found, 0.0, method) if found else unknown(matrix, method)
+
+
+def rayleigh_ritz(
+    matrix: Symmetric, vectors: Sequence[np.ndarray], rest: float, method: str
+) -> Bracket:
+    """The least eigenvalue from orthonormal `vectors`, if A ≥ `rest` away from them.
+
+    The Ritz value θ comes from the Dirichlet form, so it keeps its precision however small it is.
+    It is too large by at most ‖residual‖² / (rest − θ), by Kato and Temple.
+    """
+    form = np.zeros((len(vectors), len(vectors)))
+    for i, j in combinations_with_replacement(range(len(vectors)), 2):
+        form[i, j] = form[j, i] = matrix.energy(vectors[i], vectors[j])
+    squares = 0.0
+    for x, row in zip(vectors, form, strict=True):
+        residual = matrix.times(x)
+        for y, entry in zip(vectors, row, strict=True):
+            residual -= entry * y
+        squares += (math.sqrt(dot(residual, residual)) + matrix.noise) ** 2
+    values, weights = np.linalg.eigh(form)
+    value = float(values[0])
+    lower = value - squares / (rest - value) if rest > value else 0.0
+    rounding = matrix.slip * math.sqrt(abs(value) * matrix.norm) + 64 * EPS * float(values[-1])
+    vector = lambda: sum(map(np.multiply, weights[:, 0], vectors), np.zeros(1))  # noqa: E731
+    return Bracket(value, lower, value, method, vector).widened(rounding + EPS * matrix.n * value)
+
+
+class _Inverse(Symmetric):
+    """L⁻¹ / scale, away from the null vector, from factors with small relative errors."""
+
+    method = "elimination"
+
+    def __init__(self, laplacian: Laplacian) -> None:
+        self.n = self.chunk = laplacian.n
+        self._root, self.cost = laplacian.null, laplacian.band.entries + 8 * self.n
+        # The grounded inverse is at most 1 / π(ground) times too large, so take the likeliest.
+        ground = None if self._root is None else int(self._root.argmax())
+        self._factors = Elimination(laplacian.rates, laplacian.exits, laplacian.band, ground)
+        self._factors.symmetrize()
+        self.scale = float(self._factors.solve(np.ones(self.n)).max())  # a bound on the norm
+        self.norm = 1.0
+        for_norm = np.ones(self.n)
+        for _ in range(3):  # Collatz and Wielandt's bound for a non-negative matrix
+            image = self._factors.solve(for_norm) / self.scale
+            self.norm, for_norm = min(self.norm, (image / for_norm).max()), image + 1e-200
+        self.noise = EPS * self.norm * (16 + self.n / 4)
+
+    def multiply(self, x: np.ndarray, out: np.ndarray, keep: float, first: int, last: int) -> None:
+        out[:] = self._project(self._factors.solve(self._project(x))) / self.scale - keep * out
+
+    def _project(self, x: np.ndarray) -> np.ndarray:
+        return x if self._root is None else x - dot(self._root, x) * self._root
+
+
+def by_elimination(laplacian: Laplacian, rtol: float) -> Bracket:
+    """Lanczos on the inverse, whose largest eigenvalue rounding cannot hide."""
+    with np.errstate(all="ignore"):
+        inverse = _Inverse(laplacian)
+    found = unknown(laplacian, inverse.method)
+    if not inverse.scale < math.inf:
+        return found
+    run = Lanczos(inverse, random_start(), 1)
+    for _ in run.checkpoints(most_steps(inverse)):
+        top = run.highest()
+        if top.lower > 0:
+            value, lower, upper = (1 / inverse.scale / x for x in (top.value, top.upper, top.lower))
+            found = replace(top, value=value, lower=lower, upper=upper)
+        if found.meets(rtol) or top.error < 2 * (top.value - top.lower):
+            break
+    return found

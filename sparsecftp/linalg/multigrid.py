@@ -1,0 +1,159 @@
+"""An aggregation multigrid cycle for a sparse Laplacian, on four vectors at once.
+
+pyamg forms the aggregates. The cycle is compiled here, because a row of four numbers fills a
+vector register and costs little more than one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import load, store
+from sparsecftp.linalg.balance import with_entries
+from sparsecftp.linalg.laplacian import Laplacian, unsigned
+from sparsecftp.linalg.simd import aligned_zeros
+
+WIDTH = 4
+
+_COARSEST = 150
+_STRONG = 0.15  # a link is strong if it is this fraction of the strongest in its row
+_MOST_FILL = 40
+
+Rows = tuple[np.ndarray, ...]
+
+
+class _Level(NamedTuple):
+    """The matrix diag − links, the map from the next level, and room for that level's vectors."""
+
+    links: Rows
+    diagonal: np.ndarray
+    prolongation: Rows
+    coarse_b: np.ndarray
+    coarse_x: np.ndarray
+
+
+class Multigrid:
+    """An approximate inverse of `laplacian` that is symmetric and positive."""
+
+    def __init__(self, laplacian: Laplacian) -> None:
+        links, diagonal, smooth = laplacian.links, laplacian.diagonal, laplacian.root
+        self._levels: list[_Level] = []
+        while len(diagonal) > _COARSEST:
+            prolongation, coarse, smooth = _coarsen(links, diagonal, smooth, laplacian.cost)
+            room = (aligned_zeros(len(smooth), WIDTH) for _ in range(2))
+            self._levels.append(_Level(unsigned(links), diagonal, unsigned(prolongation), *room))
+            diagonal = np.maximum(coarse.diagonal(), laplacian.noise)
+            links = _links_of(coarse)
+        shift = 0 if laplacian.null is None else laplacian.norm * np.outer(smooth, smooth)
+        values, vectors = np.linalg.eigh(np.diag(diagonal) - links.toarray() + shift)
+        self._coarsest = vectors / np.maximum(values, laplacian.noise) @ vectors.T
+
+    def cycle(self, b: np.ndarray, x: np.ndarray, depth: int = 0) -> None:
+        """Set x ≈ L⁻¹ b, for arrays with `WIDTH` columns."""
+        if depth == len(self._levels):
+            np.matmul(self._coarsest, b, out=x)
+            return
+        level = self._levels[depth]
+        _descend(level, b, x)
+        self.cycle(level.coarse_b, level.coarse_x, depth + 1)
+        _ascend(level, b, x)
+
+
+def _coarsen(
+    links: sparse.csr_array, diagonal: np.ndarray, smooth: np.ndarray, budget: float
+) -> tuple[sparse.csr_array, sparse.csr_array, np.ndarray]:
+    """The prolongation, the coarse matrix, and the coarse form of the `smooth` vector."""
+    from pyamg.aggregation import standard_aggregation
+
+    strong = sparse.csr_array(_strong(unsigned(links)), shape=links.shape)
+    members = standard_aggregation(strong)[0]
+    group, count = np.full(len(smooth), members.shape[1], np.int32), members.shape[1]
+    group[np.diff(members.indptr) > 0] = members.indices
+    lengths = np.sqrt(np.bincount(group, smooth**2))
+    arrays = smooth / lengths[group], group, np.arange(len(group) + 1, dtype=np.int32)
+    plain = sparse.csr_array(arrays, shape=(len(group), len(lengths)))
+    if count * 10 > len(smooth) * 9:
+        raise np.linalg.LinAlgError("the aggregates do not shrink")
+    matrix = sparse.diags_array(diagonal, format="csr") - links
+    # A Jacobi step makes the interpolation far better on a mesh, but fills in on an expander.
+    step = matrix @ plain
+    sizes = np.diff(step.indptr).astype(np.float64)
+    if sizes @ (with_entries(matrix, np.ones(matrix.nnz)) @ sizes) <= _MOST_FILL * budget:
+        step.data *= np.repeat(2 / 3 / diagonal, np.diff(step.indptr))
+        smoothed = plain - step
+        coarse = smoothed.T.tocsr() @ (matrix @ smoothed)
+        if coarse.nnz <= max(1.5 * matrix.nnz, budget / 8):
+            return smoothed, coarse, lengths
+    return plain, plain.T.tocsr() @ (matrix @ plain), lengths
+
+
+def _links_of(matrix: sparse.csr_array) -> sparse.csr_array:
+    matrix.sort_indices()
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return with_entries(matrix, np.where(rows == matrix.indices, 0, -matrix.data))
+
+
+@kernel
+def _strong(links: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    starts, columns, values = links
+    kept, stops = np.empty(len(columns), np.int32), np.zeros(len(starts), np.int32)
+    count = 0
+    for i in range(len(starts) - 1):
+        strongest = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            strongest = max(strongest, values[k])
+        for k in range(starts[i], starts[i + 1]):
+            if values[k] > _STRONG * strongest:
+                kept[count] = columns[k]
+                count += 1
+        stops[i + 1] = count
+    return np.ones(count, np.float32), kept[:count], stops
+
+
+@inline
+def gather(rows: Rows, i: int, x: np.ndarray, stride: int, total: Any) -> Any:
+    """total + row i of the sparse matrix times x, whose rows start `stride` apart."""
+    starts, columns, values = rows
+    for k in range(starts[np.uint32(i)], starts[np.uint32(i + 1)]):
+        total = total + values[k] * load(x, columns[k] * stride, WIDTH)
+    return total
+
+
+@kernel
+def _descend(level: _Level, b: np.ndarray, x: np.ndarray) -> None:
+    """A forward Gauss–Seidel sweep from zero, and its residual on the next level."""
+    starts, columns, values = level.links
+    for i in range(np.uint32(len(x))):
+        total = load(b, i * WIDTH, WIDTH)
+        for k in range(starts[i], starts[i + np.uint32(1)]):
+            if columns[k] >= i:
+                break
+            total = total + values[k] * load(x, columns[k] * WIDTH, WIDTH)
+        store(x, i * WIDTH, total * (1 / level.diagonal[i]))
+    coarse = level.coarse_b
+    coarse[:] = 0
+    stops, groups, shares = level.prolongation
+    for i in range(np.uint32(len(x))):
+        residual = load(x, i * WIDTH, WIDTH) * 0.0  # the sweep left only the later links unmet
+        for k in range(starts[i], starts[i + np.uint32(1)]):
+            if columns[k] > i:
+                residual = residual + values[k] * load(x, columns[k] * WIDTH, WIDTH)
+        for k in range(stops[i], stops[i + np.uint32(1)]):
+            at = groups[k] * WIDTH
+            store(coarse, at, load(coarse, at, WIDTH) + shares[k] * residual)
+
+
+@kernel
+def _ascend(level: _Level, b: np.ndarray, x: np.ndarray) -> None:
+    """Add the correction from the next level, and sweep backward."""
+    for i in range(len(x)):
+        store(
+            x,
+            i * WIDTH,
+            gather(level.prolongation, i, level.coarse_x, WIDTH, load(x, i * WIDTH, WIDTH)),
+        )
+    for i in range(len(x) - 1, -1, -1):
+        total = gather(level.links, i, x, WIDTH, load(b, i * WIDTH, WIDTH))
+        store(x, i * WIDTH, total * (1 / level.diagonal[i]))

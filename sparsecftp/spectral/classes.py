@@ -1,0 +1,150 @@
+"""Reducible and periodic chains. The eigenvalues of P are those of its classes, taken together."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse.linalg import spsolve
+
+from sparsecftp import limits
+from sparsecftp.chains import Chain, MarkovChain
+from sparsecftp.chains.structure import phases, without_diagonal
+from sparsecftp.linalg.balance import detailed_balance
+from sparsecftp.linalg.bracket import EPS, Bracket, around, least
+from sparsecftp.linalg.laplacian import Laplacian
+from sparsecftp.linalg.perron import lowest_with_exits
+from sparsecftp.models.listing import UNLISTED
+from sparsecftp.spectral.irreversible import Irreversible
+from sparsecftp.spectral.reversible import Listed, as_rate, direct_ends, lowest
+from sparsecftp.spectral.spectrum import Spectrum
+
+
+class Constant(Spectrum):
+    """A chain that is stationary after one step. With one state, its SLEM is 0 by convention."""
+
+    lambda_2 = lambda_min = 0.0
+
+    def __init__(self, n_states: int, rtol: float, workers: int) -> None:
+        super().__init__(rtol, workers)
+        self._n = n_states
+
+    def _gap(self) -> Bracket:
+        return Bracket(1, 1, 1, "structure")
+
+    def mode(self) -> np.ndarray:
+        limits.require(self._n, limits.MAX_VECTOR_STATES, "states", UNLISTED)
+        return np.zeros(self._n)
+
+
+class ByClass(Spectrum):
+    """The SLEM is 1 with several closed classes or a period; else the slowest class sets it."""
+
+    def __init__(self, chain: Chain, rtol: float, workers: int) -> None:
+        super().__init__(rtol, workers)
+        self._chain, self._classes = chain, chain.classes
+
+    def _gap(self) -> Bracket:
+        if self._classes.is_closed.sum() > 1:
+            return Bracket(0, 0, 0, "structure", self._absorption)
+        if self._chain.period > 1:
+            return Bracket(0, 0, 0, "structure", self._rotation)
+        closed = self._closed(self._classes.closed[0])
+        gaps = {self._classes.labels[self._classes.closed[0][0]]: closed.gap}
+        self.obstacle = closed.obstacle
+        gaps.update(self._transient_gaps(closed.gap.upper))
+        return replace(least(*gaps.values()), vector=partial(self._slowest_mode, gaps))
+
+    @property
+    def lambda_2(self) -> float | None:
+        return 1.0 if self._chain.is_reversible else None
+
+    @property
+    def lambda_min(self) -> float | None:
+        if not self._chain.is_reversible:
+            return None
+        if self._chain.period > 1:
+            return -1.0
+        spectra = (self._closed(members) for members in self._classes.closed if len(members) > 1)
+        return min((spectrum.lambda_min or 0.0 for spectrum in spectra), default=1.0)
+
+    def _block(self, members: np.ndarray) -> sparse.csr_array:
+        return self._chain.matrix[members][:, members]
+
+    def _closed(self, members: np.ndarray) -> Spectrum:
+        if len(members) == 1:
+            return Constant(1, self.rtol, self.workers)
+        part = MarkovChain(self._block(members))
+        if part.balance is None:
+            return Irreversible(part, self.rtol, self.workers)
+        return Listed(part.matrix, part.balance, part.period, self.rtol, self.workers)
+
+    def _transient_gaps(self, rival: float) -> dict[int, Bracket]:
+        """The rate at which the chain leaves each transient class that could be the slowest."""
+        matrix, labels = self._chain.matrix, self._classes.labels
+        tails = np.repeat(np.arange(len(labels)), np.diff(matrix.indptr))
+        leaves = labels[tails] != labels[matrix.indices]
+        exits = np.bincount(tails[leaves], matrix.data[leaves], len(labels))
+        slowest_exits = np.where(self._classes.is_closed, np.inf, 2.0)
+        np.minimum.at(
+            slowest_exits, labels, np.where(self._classes.is_closed[labels], np.inf, exits)
+        )
+        gaps: dict[int, Bracket] = {}
+        for label in np.argsort(slowest_exits, kind="stable").tolist():
+            if slowest_exits[label] > rival * (1 + self.rtol) or (gaps and rival >= 1 - EPS):
+                break
+            members = self._classes.members[label]
+            gaps[label] = self._escape(members, exits[members])
+            rival = min(rival, gaps[label].upper)
+        return gaps
+
+    def _escape(self, members: np.ndarray, exits: np.ndarray) -> Bracket:
+        if exits.min() == exits.max():
+            return around(exits[0], 16 * EPS * exits[0], "structure", partial(np.ones, len(exits)))
+        rates = without_diagonal(self._block(members))
+        if (balance := detailed_balance(rates)) is None:
+            return lowest_with_exits(rates, exits, self.rtol)
+        laplacian = Laplacian(rates, balance.log_weights, exits)
+        found = ends[0] if (ends := direct_ends(laplacian)) else None
+        if found is None or not found.meets(self.rtol):
+            found = lowest(laplacian, self.rtol, self.workers, seed=found)
+        return as_rate(found, laplacian, balance)
+
+    def _absorption(self) -> np.ndarray:
+        """The probability of ending in the first closed class."""
+        members = self._classes.closed[0]
+        return self._extended(members, np.ones(len(members)))
+
+    def _rotation(self) -> np.ndarray:
+        members, period = self._classes.closed[0], self._chain.period
+        turns = phases(self._block(members), period) / period
+        return self._extended(members, np.exp(2j * np.pi * turns))
+
+    def _slowest_mode(self, gaps: dict[int, Bracket]) -> np.ndarray:
+        # Of classes that tie, only one that no other leads to has an eigenvector.
+        bound = min(gap.upper for gap in gaps.values())
+        tied = [label for label, gap in gaps.items() if gap.lower <= bound]
+        label = tied[0]
+        while len(before := np.intersect1d(self._classes.labels[self._upstream(label)], tied)):
+            label = before[0]
+        vector = gaps[label].vector()
+        return self._extended(self._classes.members[label], vector) if len(vector) else vector
+
+    def _upstream(self, label: int) -> np.ndarray:
+        """The states outside a class that lead to it."""
+        first = self._classes.members[label][0]
+        reached = breadth_first_order(self._chain.matrix.T, first, return_predecessors=False)
+        return reached[self._classes.labels[reached] != label]
+
+    def _extended(self, members: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        """The eigenvector of P that is `vector`, an eigenvector of one class, on that class."""
+        mode = np.zeros(self._chain.n_states, vector.dtype)
+        mode[members] = vector
+        upstream = self._upstream(self._classes.labels[members[0]])
+        if len(upstream):
+            matrix, peak = self._chain.matrix, abs(mode).argmax()
+            value = (matrix @ mode)[peak] / mode[peak]
+            system = value * sparse.eye_array(len(upstream)) - self._block(upstream)
+            mode[upstream] = spsolve(system.tocsc(), matrix[upstream] @ mode)
+        return mode

@@ -1,0 +1,215 @@
+"""The Laplacian of Gibbs or Metropolis on two-valued spins, with no matrix.
+
+A state is an integer with a bit for each spin. If spin v has the log-odds h, the link between
+the two states that differ in it is 1 / (e^(h/2) + e^(−h/2)) for Gibbs, and e^(−|h|/2) for
+Metropolis. h is linear in the bits, so e^(±h/2) is a product of three small tables: for the bits
+that number the lanes of a vector, the vectors of a tile, and the tiles.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsecftp.chains.site_update import SiteRule
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import count_bits, load, maximum, store
+from sparsecftp.linalg.bracket import EPS
+from sparsecftp.linalg.lanczos import Start, Symmetric
+from sparsecftp.linalg.simd import aligned_zeros, divide, dot, plus, swap_lanes
+from sparsecftp.threads import Team
+
+_LANE_BITS, _TILE_BITS = 5, 10
+_LANES = 2**_LANE_BITS
+_ROW = 2 * _LANES  # e^(h/2) for up to 32 spins, then e^(−h/2)
+
+FEWEST_SPINS = _TILE_BITS + 1
+
+# The kernel adds fractions over one denominator, which is below 2^n · exp(Σ max|h| / 2).
+LARGEST_TOTAL_ODDS = 800
+
+
+class _Tables(NamedTuple):
+    by_lane: np.ndarray
+    by_vector: np.ndarray
+    by_tile: np.ndarray
+    bits: int
+    mirror: float
+    metropolis: bool
+    rate: float
+
+
+class Flips(Symmetric):
+    """L for spins whose log-odds are h_v = field[v] + Σ_u coupling[v, u] · (bit_u − ½).
+
+    With `odd` there must be no field. Vectors then change sign when all spins flip, and only
+    their first half is held.
+    """
+
+    method = "matrix-free lanczos"
+    slip = 0.0
+
+    def __init__(
+        self, coupling: np.ndarray, field: np.ndarray, rule: SiteRule, workers: int, *, odd: bool
+    ) -> None:
+        spins, team = len(field), Team(workers)
+        self._bits, self._odd = spins - odd, odd
+        self.n, self.cost = 2**self._bits, spins * 2**self._bits
+        tables, rate = _odds_tables(coupling, field, self._bits), (1 - rule.laziness) / spins
+        self._tables = _Tables._make([*tables, self._bits, -1.0 * odd, rule.metropolis, rate])
+        self.root = aligned_zeros(self.n)
+        _fill_root(self._tables, self.root)
+        self.root /= self.root.max()
+        self.root /= math.sqrt(dot(self.root, self.root))
+        self.null = None if odd else self.root
+        # L √π = 0 gives the diagonal as a sum of positive terms.
+        self._diagonal = aligned_zeros(self.n)
+        even = self._tables._replace(mirror=1.0 * odd)
+        team.map(partial(_fill_diagonal, even, self.root, self._diagonal), self.n, self.chunk)
+        self.norm = (1 + rule.metropolis) * (1 - rule.laziness)
+        strongest = (abs(field) + abs(coupling).sum(axis=1) / 2).max()
+        self.noise = EPS * self.norm * (8 + spins + 2 * strongest)
+        self.blur = EPS * spins * (spins + strongest)
+
+    def multiply(self, x: np.ndarray, out: np.ndarray, keep: float, first: int, last: int) -> None:
+        _multiply(self._tables, self._diagonal, x, out, keep, first, last)
+
+    def energy(self, x: np.ndarray, y: np.ndarray) -> float:
+        flips = [(1 << bit, 1.0) for bit in range(self._bits)] + [(self.n - 1, -1.0)] * self._odd
+        parts = [_energy(self.root, x, y, *flip, self._tables.metropolis) for flip in flips]
+        return self._tables.rate * math.fsum(parts) / 2
+
+    def magnetisation(self, top: int) -> Start:
+        """The start √π · M, where M counts the spins that agree with the state `top`.
+
+        If the chain is monotone with that top, λ₂ has an increasing eigenfunction f. Comparing
+        the Dirichlet forms E(f, M) and E(f, f) gives Cov(f, M) ≥ 1 / (f(top) − f(bottom)), and
+        |f(x)| ≤ 1 / √π(x) bounds that from below.
+        """
+        spins = self._bits + self._odd
+        ends = top, top ^ (2**spins - 1)
+        if self._odd:
+            overlap = self.root[min(ends)] / math.sqrt(8)
+        else:
+            overlap = 1 / (1 / self.root[ends[0]] + 1 / self.root[ends[1]])
+        return Start(partial(_fill_magnetisation, self.root, top, spins), overlap)
+
+    def as_function(self, x: np.ndarray) -> np.ndarray:
+        """x / √π, on all states."""
+        x /= self.root
+        return np.concatenate([x, -x[::-1]]) if self._odd else x
+
+
+def _odds_tables(coupling: np.ndarray, field: np.ndarray, bits: int) -> list[np.ndarray]:
+    tables = []
+    for low, high in ((0, _LANE_BITS), (_LANE_BITS, _TILE_BITS), (_TILE_BITS, bits)):
+        signs = (np.arange(2 ** (high - low))[:, None] >> np.arange(high - low) & 1) - 0.5
+        odds = np.einsum("su,uv->sv", signs, coupling[low:high])
+        if not low:
+            odds += field - coupling[bits:].sum(axis=0) / 2
+        table = aligned_zeros(len(odds), 2, _LANES)
+        table[:, :, : len(field)] = np.exp(odds[:, None] * [[0.5], [-0.5]])
+        tables.append(table)
+    tables[0][:] = tables[0].transpose(2, 1, 0).copy()  # a row for each spin
+    return tables
+
+
+@inline
+def _fill_odds(tables: _Tables, at: int, odds: np.ndarray) -> None:
+    """The part of e^(±h/2) that all lanes of the vector at `at` share, for every spin."""
+    vector, tile = (at >> _LANE_BITS) % 2 ** (_TILE_BITS - _LANE_BITS), at >> _TILE_BITS
+    shared = load(tables.by_vector, vector * _ROW, _ROW) * load(tables.by_tile, tile * _ROW, _ROW)
+    store(odds, 0, shared)
+
+
+@inline
+def _add(tables: _Tables, odds: np.ndarray, v: int, x: Any, fraction: Any) -> Any:
+    """fraction + x · link_v, as a numerator and a denominator: division is slow."""
+    up = odds[np.uint32(v)] * load(tables.by_lane, v * _ROW, _LANES)
+    down = odds[np.uint32(v + _LANES)] * load(tables.by_lane, v * _ROW + _LANES, _LANES)
+    below = maximum(up, down) if tables.metropolis else up + down
+    return fraction[0] * below + x * fraction[1], fraction[1] * below
+
+
+@inline
+def _pull(tables: _Tables, x: np.ndarray, at: int, odds: np.ndarray) -> Any:
+    """Σ_v link_v · x[state with v flipped], for the vector of states at `at`."""
+    _fill_odds(tables, at, odds)
+    here = load(x, at, _LANES)
+    fraction = here * 0.0, here * 0.0 + 1.0
+    fraction = _add(tables, odds, 0, swap_lanes(here, 1), fraction)
+    fraction = _add(tables, odds, 1, swap_lanes(here, 2), fraction)
+    fraction = _add(tables, odds, 2, swap_lanes(here, 4), fraction)
+    fraction = _add(tables, odds, 3, swap_lanes(here, 8), fraction)
+    fraction = _add(tables, odds, 4, swap_lanes(here, 16), fraction)
+    for v in range(_LANE_BITS, tables.bits):
+        fraction = _add(tables, odds, v, load(x, at ^ (1 << v), _LANES), fraction)
+    if tables.mirror:  # flipping the highest spin is flipping all the others, up to a sign
+        opposite = swap_lanes(load(x, len(x) - _LANES - at, _LANES), 31)
+        fraction = _add(tables, odds, tables.bits, tables.mirror * opposite, fraction)
+    return tables.rate * divide(fraction[0], fraction[1])
+
+
+@kernel
+def _multiply(
+    tables: _Tables,
+    diagonal: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    keep: float,
+    first: int,
+    last: int,
+) -> None:
+    odds = np.empty(_ROW)
+    for at in range(first, last, _LANES):
+        pull = _pull(tables, x, at, odds)
+        own = load(diagonal, at, _LANES) * load(x, at, _LANES)
+        store(out, at, own - pull - keep * load(out, at, _LANES))
+
+
+@kernel
+def _fill_diagonal(
+    tables: _Tables, root: np.ndarray, out: np.ndarray, first: int, last: int
+) -> None:
+    odds = np.empty(_ROW)
+    for at in range(first, last, _LANES):
+        store(out, at, divide(_pull(tables, root, at, odds), load(root, at, _LANES)))
+
+
+@kernel
+def _fill_root(tables: _Tables, root: np.ndarray) -> None:
+    """√π up to a constant: raising spin v multiplies it by e^(h/2)."""
+    odds, root[0] = np.empty(_ROW), 1.0
+    _fill_odds(tables, 0, odds)
+    for v in range(_LANE_BITS):
+        for lane in range(1 << v):
+            root[lane + (1 << v)] = root[lane] * odds[v] * tables.by_lane[v, 0, lane]
+    for v in range(_LANE_BITS, tables.bits):
+        for at in range(0, 1 << v, _LANES):
+            _fill_odds(tables, at, odds)
+            up = odds[v] * load(tables.by_lane, v * _ROW, _LANES)
+            store(root, at + (1 << v), up * load(root, at, _LANES))
+
+
+@kernel
+def _fill_magnetisation(
+    root: np.ndarray, top: int, spins: int, out: np.ndarray, first: int, last: int
+) -> None:
+    for state in range(np.uint64(first), np.uint64(last)):
+        out[state] = root[state] * (spins / 2 - count_bits(state ^ np.uint64(top)))
+
+
+@kernel
+def _energy(
+    root: np.ndarray, x: np.ndarray, y: np.ndarray, mask: int, sign: float, metropolis: bool
+) -> float:
+    """Twice the Dirichlet form of the moves between the states i and i ^ mask."""
+    total = 0.0
+    for i in range(len(root)):
+        j = i ^ mask
+        low, high = min(root[i], root[j]), max(root[i], root[j])
+        rise_x = low * (x[i] / root[i] - sign * x[j] / root[j])
+        rise_y = low * (y[i] / root[i] - sign * y[j] / root[j])
+        total = plus(total, rise_x * rise_y / (1.0 if metropolis else 1 + (low / high) ** 2))
+    return total

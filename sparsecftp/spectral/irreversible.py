@@ -1,0 +1,157 @@
+"""Irreducible aperiodic chains that are not reversible.
+
+Solvers see S = R^½ P R^-½ with √π projected out. It has the other eigenvalues of P, and is a
+contraction, so it is usually much nearer to normal than P is.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from sparsecftp import limits
+from sparsecftp.chains import Chain, MarkovChain, SweepChain
+from sparsecftp.chains.base import linear_operator
+from sparsecftp.chains.structure import merge_equal_rows
+from sparsecftp.linalg.bracket import EPS, Bracket, around, tightest
+from sparsecftp.linalg.elimination import Band, Elimination
+from sparsecftp.linalg.nonsymmetric import Outer, Score, arnoldi_outer, dense_outer
+from sparsecftp.spectral.spectrum import Spectrum
+
+_DENSE = 150
+
+# Eigenvalues of the inverse that are this much smaller than its largest may be only rounding.
+_RESOLUTION = 1e-6
+
+
+class Irreversible(Spectrum):
+    """Dense QR or Arnoldi; and for eigenvalues very near 1, the same on an accurate inverse."""
+
+    obstacle = (
+        "the chain is not reversible, and its outer eigenvalues are crowded or ill-conditioned"
+    )
+
+    def __init__(self, chain: Chain, rtol: float, workers: int) -> None:
+        super().__init__(rtol, workers)
+        self._chain, self._merged = chain, None
+        if not isinstance(chain, SweepChain) or chain.n_states <= _DENSE:
+            matrix, self._merged = merge_equal_rows(chain.matrix)
+            self._chain = chain if self._merged is None else MarkovChain(matrix)
+        self._n = self._chain.n_states
+        self._has_matrix = not isinstance(chain, SweepChain) or self._n <= limits.MAX_DENSE_STATES
+
+    def mode(self) -> np.ndarray:
+        return super().mode()[slice(None) if self._merged is None else self._merged]
+
+    def _gap(self) -> Bracket:
+        if self._n == 1:
+            return Bracket(1, 1, 1, "structure", lambda: np.zeros(1))
+        best = Bracket(0.5, 0, 1, "arnoldi")
+        if self._n > _DENSE and self._narrow:
+            best = tightest(best, self._near_one(None, dense=False))
+        for dense in (False, True):
+            wanted = self._n <= limits.MAX_DENSE_STATES if dense else self._n > _DENSE
+            if best.meets(self.rtol) or not wanted:
+                continue
+            if (outer := self._solve(self._deflated, _shortfall, dense)) is None:
+                continue
+            found = self._bracket(outer, "dense" if dense else "arnoldi", 8 * EPS)
+            best = tightest(best, found)
+            if not best.meets(self.rtol) and found.error < 1e-9 and self._has_matrix:
+                best = tightest(best, self._near_one(outer, dense))
+        return best
+
+    @cached_property
+    def _band(self) -> Band:
+        return Band(self._chain.matrix, symmetric=False)
+
+    @property
+    def _narrow(self) -> bool:
+        """Whether elimination is cheap, and staying keeps the eigenvalues near 1 the outermost."""
+        if isinstance(self._chain, SweepChain) or not self._chain.matrix.diagonal().min() > 0:
+            return False
+        return self._band.work <= 2e4 * self._chain.matrix.nnz and self._band.affordable
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        """√π. Where π underflows, any positive scale keeps the eigenvalues."""
+        return np.exp(np.maximum(self._chain.log_stationary, -650) / 2)
+
+    @cached_property
+    def _deflated(self) -> LinearOperator:
+        operator = self._chain.operator
+        return self._scaled(operator.dot, operator.T.dot)
+
+    def _scaled(self, right: Score, left: Score) -> LinearOperator:
+        """R^½ A R^-½ away from √π, for the A with these products."""
+        root = self._root[:, None]
+
+        def apply(product: Score, scale: np.ndarray, x: np.ndarray) -> np.ndarray:
+            x = x.reshape(self._n, -1)
+            y = scale * product((x - root * (root.T @ x)) / scale)
+            return y - root * (root.T @ y)
+
+        inverse = 1 / root
+        return linear_operator(
+            self._n, lambda x: apply(right, root, x), lambda x: apply(left, inverse, x)
+        )
+
+    def _solve(self, operator: LinearOperator, score: Score, dense: bool) -> Outer | None:
+        if dense:
+            return dense_outer(operator @ np.eye(self._n), score)
+        allowance = self._n**3 if self._n <= limits.MAX_DENSE_STATES else limits.MAX_SOLVER_WORK
+        return arnoldi_outer(operator, score, int(allowance / (40 * self._n)))
+
+    def _bracket(self, outer: Outer, method: str, rounding: float) -> Bracket:
+        vector = lambda: outer.vector() / self._root  # noqa: E731
+        return around(outer.score, outer.error + rounding, method, vector)
+
+    def _near_one(self, direct: Outer | None, dense: bool) -> Bracket:
+        """The gap from the eigenvalues 1 / (1 − λ) of the inverse, if no other can be outermost."""
+        unknown, matrix = Bracket(0.5, 0, 1, "elimination"), self._chain.matrix
+        if not self._band.affordable:
+            return unknown
+        factors = Elimination(matrix, np.zeros(self._n), self._band, int(self._root.argmax()))
+        scale = float(factors.solve(np.ones(self._n)).max())
+        if not scale < 1e140:
+            return unknown
+        inverse = self._scaled(
+            lambda x: np.column_stack([factors.solve(column) for column in x.T]) / scale,
+            lambda x: np.column_stack([factors.solve_left(column) for column in x.T]) / scale,
+        )
+        outer = self._solve(inverse, lambda values: _gap_by_inverse(values, scale), dense)
+        if outer is None:
+            return unknown
+        found = self._bracket(outer, "elimination", EPS * (16 + self._n) * abs(outer.score))
+        reach = 1 / scale / max(abs(outer.values).min(), _RESOLUTION * abs(outer.values).max())
+        if self._beyond(reach, direct, found.upper):
+            return found
+        return replace(found, lower=0.0)
+
+    def _beyond(self, reach: float, direct: Outer | None, gap: float) -> bool:
+        """Whether all eigenvalues further than `reach` from 1 have moduli below 1 − `gap`."""
+        stay = self._chain.matrix.diagonal().min()
+        if stay * reach**2 >= 2 * gap * (1 - stay):  # they lie in the disc about `stay` through 1
+            return True
+        if direct is None:
+            return False
+        rivals = direct.values[_shortfall(direct.values) <= gap + 100 * direct.error + 1e-12]
+        if len(rivals) == len(direct.values):
+            return False
+        # By Dmitriev and Dynkin, eigenvalues approach 1 only within a wedge of this slope.
+        slope, spread = math.sin(math.pi / self._n), abs(1 - rivals).max(initial=0) + 1e-12
+        return bool(spread <= reach or (spread <= slope and reach * slope >= 2 * gap))
+
+
+def _shortfall(values: np.ndarray) -> np.ndarray:
+    return 1 - abs(values)
+
+
+def _gap_by_inverse(values: np.ndarray, scale: float) -> np.ndarray:
+    """1 − |λ| without cancellation, from values = 1 / ((1 − λ) · scale)."""
+    resolved = abs(values) > _RESOLUTION * abs(values).max()
+    distance = 1 / (scale * np.where(resolved, values, 1))
+    gaps = (2 * distance.real - abs(distance) ** 2) / (1 + abs(1 - distance))
+    return np.where(resolved, gaps, np.inf)

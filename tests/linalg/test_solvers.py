@@ -1,0 +1,65 @@
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+
+import sparsecftp as sc
+from sparsecftp.linalg.elimination import Band, Elimination
+from sparsecftp.linalg.lanczos import Lanczos, random_start
+from sparsecftp.linalg.laplacian import Laplacian
+from sparsecftp.linalg.lobpcg import by_multigrid
+from sparsecftp.linalg.lowest import by_deflation, by_elimination
+from sparsecftp.linalg.perron import _by_powers, lowest_with_exits
+from sparsecftp.threads import Team
+
+
+def laplacian_and_spectrum(seed, killed):
+    rng = np.random.default_rng(seed)
+    graph = nx.connected_watts_strogatz_graph(400, 4, 0.02 * seed, seed=seed)
+    chain = sc.metropolis_walk(graph, log_target=rng.normal(size=400))
+    exits = (rng.random(400) < 0.02) * 0.1 if killed else None
+    laplacian = Laplacian(chain.matrix, chain.balance.log_weights, exits)
+    return laplacian, np.linalg.eigvalsh(laplacian.dense())[0 if killed else 1 :]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_lanczos_brackets_both_ends_at_every_step(seed, killed):
+    laplacian, values = laplacian_and_spectrum(seed, killed)
+    run = Lanczos(laplacian, random_start(seed), 1)
+    for _ in run.checkpoints(3000):
+        assert run.lowest().lower <= values[0] <= run.lowest().upper
+        assert run.highest().lower <= values[-1] <= run.highest().upper
+    assert run.lowest().meets(1e-7)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("solve", [by_elimination, by_multigrid, lambda *a: by_deflation(*a, 1)])
+def test_each_solver_finds_the_least_eigenpair(solve, seed, killed):
+    laplacian, values = laplacian_and_spectrum(seed, killed)
+    found = solve(laplacian, 1e-7)
+    assert found.meets(1e-7)
+    assert found.lower - 1e-15 <= values[0] <= found.upper + 1e-15
+    assert np.linalg.norm(laplacian.times(x := found.vector()) - values[0] * x) < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_elimination_and_the_perron_root_match_dense_algebra(seed):
+    rng = np.random.default_rng(seed)
+    dense = rng.random((60, 60)) * (rng.random((60, 60)) < 0.05) + np.roll(np.eye(60), 1, 1)
+    np.fill_diagonal(dense, 0)
+    rates, exits, b = sparse.csr_array(dense), rng.random(60) ** 8, rng.random(60)
+    matrix = np.diag(exits + dense.sum(axis=1)) - dense
+    factors = Elimination(rates, exits, Band(rates, symmetric=False))
+    assert np.allclose(matrix @ factors.solve(b), b)
+    assert np.allclose(factors.solve_left(b) @ matrix, b)
+    root = np.linalg.eigvals(matrix).real.min()
+    for found in (lowest_with_exits(rates, exits, 1e-8), _by_powers(rates, exits, 1e-8, 10**4)):
+        assert abs(found.value - root) <= found.error + 1e-14 < 1e-8 * root
+
+
+def test_a_team_keeps_the_order_of_chunks_and_passes_errors_on():
+    assert Team(3).map(lambda a, b: (a, b), 10, 4) == [(0, 4), (4, 8), (8, 10)]
+    with pytest.raises(ZeroDivisionError):
+        Team(3).map(lambda a, _: 1 / (a - 50), 100, 1)
