@@ -14,6 +14,8 @@ _EXPORTS = {
     "errors": "CoalescenceError ConvergenceError InputError SparseCFTPError TooLargeError",
     "graph": "Graph lattice read_graph read_node_values",
     "models": "Coloring CustomModel HardCore Ising Model Potts RandomCluster SpinSystem",
+    "sampling": "Costs Coupling sample uniforms",
+    "storage": "Samples load_samples",
     "spectral": "Slem eigenvalues slem",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
@@ -25,7 +27,9 @@ if TYPE_CHECKING:
     from sparsecftp.errors import *  # noqa: F403
     from sparsecftp.graph import *  # noqa: F403
     from sparsecftp.models import *  # noqa: F403
+    from sparsecftp.sampling import *  # noqa: F403
     from sparsecftp.spectral import *  # noqa: F403
+    from sparsecftp.storage import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,11 @@ MAX_ENUMERATED_SPINS = 34
 
 # Sampling.
 MAX_RESULT_BYTES = 2**36
-MAX_DRAW_INDEX = 2**62
+MAX_DRAW_INDEX = 2**61
+MAX_STATE_BYTES = 2**34
+# A pilot is refused after this much work, but never before this many steps.
+DEFAULT_WORK = 3e9
+DEFAULT_STEPS = 300
 
 # Chains.
 MAX_LISTED_STATES = 2**25

@@ -13,8 +13,10 @@ import numpy as np
 from sparsecftp import checks
 from sparsecftp.errors import InputError
 from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import LANES, load
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_LANE_INDEX = np.arange(LANES, dtype=np.uint64)
 
 # Pilots decide what to do with a model, so their randomness is no user's (see `key_of`).
 PILOT_KEY = np.uint64(0x243F6A8885A308D3)
@@ -52,6 +54,12 @@ def word(origin: Any, index: Any) -> Any:
 
 
 @inline
+def spread(origin: Any, stride: int) -> Any:
+    """A vector of origins, of which lane i is `origin` moved on by i·stride words."""
+    return origin + load(_LANE_INDEX, 0, LANES) * (np.uint64(stride) * GOLDEN)
+
+
+@inline
 def stream(key: Any, draw: Any, time: Any) -> Any:
     """The origin of the stream that `draw` uses at `time`."""
     return word(word(np.uint64(key), draw), time)
@@ -76,3 +84,10 @@ def fill_uniform(key: np.uint64, draws: np.ndarray, time: int, out: np.ndarray) 
         origin = stream(key, draws[k], time)
         for i in range(out.shape[1]):
             out[k, i] = uniform(origin, i)
+
+
+@kernel
+def split_key(key: np.uint64, out: np.ndarray) -> None:
+    """Fill `out` with keys that are independent of each other, and of the streams of `key`."""
+    for i in range(len(out)):
+        out[i] = word(~key, i)

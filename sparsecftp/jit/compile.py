@@ -27,10 +27,14 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile `function` into each kernel that calls it. Python cannot call it."""
-    return numba.njit(
-        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )
+    """Compile `function` into each kernel that calls it. Python cannot call it.
+
+    Unless it returns an array, it counts no references and so cannot allocate: an atomic
+    count for each array of a tuple can cost thirty times as much as a site update.
+    """
+    counted = "ndarray" in str(function.__annotations__.get("return"))
+    hidden = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, forceinline=True, _nrt=counted, **hidden, **_OPTIONS)
 
 
 @cache

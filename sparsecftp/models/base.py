@@ -8,7 +8,7 @@ configurations.
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,37 @@ def smallest_integers(values: np.ndarray) -> np.ndarray:
         return values
     reach = max(int(values.max(initial=0)) + 1, -int(values.min(initial=0)))
     return values.astype(np.min_scalar_type(-reach))
+
+
+class Coding(NamedTuple):
+    """The values, and which sites are free (`None` if all are) and which fixed."""
+
+    values: np.ndarray
+    free: np.ndarray | None
+    fixed_sites: np.ndarray
+    fixed_codes: np.ndarray
+
+    def with_fixed(self, codes: np.ndarray) -> np.ndarray:
+        """Rows of codes for all sites, from those for the free ones."""
+        if self.free is None:
+            return codes
+        full = np.empty((len(codes), len(self.free) + len(self.fixed_sites)), codes.dtype)
+        full[:, self.free], full[:, self.fixed_sites] = codes, self.fixed_codes
+        return full
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """The configurations for rows of codes of the free sites, which may be overwritten."""
+        values, codes = self.values, self.with_fixed(codes)
+        steps = np.diff(values) if values.dtype.kind == "i" else []
+        if not len(steps) or (steps != steps[0]).any():
+            return values[codes]
+        # Evenly spaced integers need no look-up. The product may wrap round, harmlessly.
+        configurations = codes.astype(values.dtype, copy=False)
+        if steps[0] != 1:
+            configurations *= steps[0]
+        if values[0]:
+            configurations += values[0]
+        return configurations
 
 
 class Model(ABC):
@@ -113,7 +144,7 @@ class Model(ABC):
 
     def log_weight_of_codes(self, codes: np.ndarray) -> np.ndarray:
         """`log_weight` for rows of codes of the free sites."""
-        return self._log_weight(self._with_fixed(codes))
+        return self._log_weight(self.coding.with_fixed(codes))
 
     def log_partition(self) -> float:
         """The log of the total weight, by enumeration. For colourings, the log of their number."""
@@ -141,25 +172,15 @@ class Model(ABC):
             )
         return np.searchsorted(self.values, values).astype(self.code_type)
 
+    @property
+    def coding(self) -> Coding:
+        """What turns codes into configurations, apart from the graph."""
+        free = self.free if self.fixed else None
+        return Coding(self.values, free, self.fixed_sites, self.fixed_codes)
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The configurations that rows of codes of the free sites stand for."""
-        codes = self._with_fixed(codes)
-        if self.values.dtype.kind != "i":
-            return self.values[codes]
-        if self.values[0] == 0 and self.values[-1] == len(self.values) - 1:
-            return codes.astype(self.values.dtype, copy=False)
-        if len(self.values) > 2:
-            return self.values[codes]
-        values = codes * np.diff(self.values, append=self.values[-1])[0]  # may wrap, harmlessly
-        values += self.values[0]
-        return values
-
-    def _with_fixed(self, codes: np.ndarray) -> np.ndarray:
-        if not self.fixed:
-            return codes
-        full = np.empty((len(codes), len(self.nodes)), self.code_type)
-        full[:, self.free], full[:, self.fixed_sites] = codes, self.fixed_codes
-        return full
+        return self.coding.decode(codes.copy())
 
     def __repr__(self) -> str:
         shown = [f"{k}={x:g}" for k, x in self.parameters.items() if np.isscalar(x)]

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparsecftp.jit import kernel
+from sparsecftp.graph.union_find import union
+from sparsecftp.jit import inline, kernel
 
 
 class Binary(NamedTuple):
@@ -92,6 +93,21 @@ class Pairwise:
         return replace(self, activity=activity, row=row.astype(np.int32))
 
     @cached_property
+    def agreement(self) -> float | None:
+        """K, if the interaction is that of Potts: K·[s_u = s_v] plus a constant."""
+        same, different = self.interaction.diagonal(), self.interaction[~np.eye(self.q, dtype=bool)]
+        if self.q == 1 or (same != same[0]).any() or (different != different[0]).any():
+            return None
+        return None if same[0] == different[0] == -np.inf else float(same[0] - different[0])
+
+    def components(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sites in order of their component, small ones first, and where each one starts."""
+        parent = np.arange(self.n, dtype=np.int32)
+        _find_roots(self.adjacency.indptr, self.adjacency.indices, parent)
+        sites = np.lexsort((parent, np.bincount(parent)[parent]))
+        return sites, np.flatnonzero(np.diff(parent[sites], prepend=-1, append=-2))
+
+    @cached_property
     def binary(self) -> Binary | None:
         """The same law in log-odds, if it has two values and forbids at most the pair (1, 1)."""
         if self.q != 2 or np.isinf(self.interaction[0]).any():
@@ -106,15 +122,30 @@ class Pairwise:
         return Binary(self.adjacency, float(high + low - 2 * mixed), bias)
 
 
+@inline
+def log_weight_of(law: tuple[np.ndarray, ...], s: np.ndarray, first: int, last: int) -> float:
+    """The terms of the log-weight of codes `s` that first … last − 1 add to the earlier sites."""
+    starts, neighbours, weights, interaction, activity, row = law
+    total = 0.0
+    for v in range(first, last):
+        total += activity[row[v], s[v]]
+        for k in range(starts[v], starts[v + 1]):
+            if neighbours[k] > v:
+                break
+            total += weights[k] * interaction[s[neighbours[k]], s[v]]
+    return total
+
+
 @kernel
 def _log_weight(law: tuple[np.ndarray, ...], codes: np.ndarray, out: np.ndarray) -> None:
-    starts, neighbours, weights, interaction, activity, row = law
     for i in range(len(codes)):
-        s, total = codes[i], 0.0
-        for v in range(len(s)):
-            total += activity[row[v], s[v]]
-            for k in range(starts[v], starts[v + 1]):
-                if neighbours[k] > v:
-                    break
-                total += weights[k] * interaction[s[neighbours[k]], s[v]]
-        out[i] = total
+        out[i] = log_weight_of(law, codes[i], 0, codes.shape[1])
+
+
+@kernel
+def _find_roots(starts: np.ndarray, neighbours: np.ndarray, parent: np.ndarray) -> None:
+    for v in range(len(parent)):
+        for k in range(starts[v], starts[v + 1]):
+            union(parent, v, neighbours[k])
+    for v in range(len(parent)):
+        parent[v] = parent[parent[v]]

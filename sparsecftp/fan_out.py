@@ -1,0 +1,115 @@
+"""Running one job on many ranges of indices: in this thread, on threads, or on an executor."""
+
+import uuid
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from itertools import islice
+from threading import Event
+from typing import Any
+
+from sparsecftp.errors import InputError
+
+# job(indices, stop) is a pure function of the indices. It gives up soon after `stop` is set.
+Job = Callable[[range, Event], Any]
+
+# The work of a task that travels to an executor: long enough to hide the journey.
+REMOTE_WORK = 2.5e8
+
+_POLL_SECONDS = 0.2
+_KEPT_JOBS = 4
+_jobs: OrderedDict[str, Job] = OrderedDict()  # in a worker, the jobs that it has been sent
+
+
+def ranges(indices: range, size: int) -> Iterator[range]:
+    """`indices`, cut at the multiples of `size`."""
+    for cut in range(indices.start // size * size, indices.stop if indices else 0, size):
+        yield range(max(cut, indices.start), min(cut + size, indices.stop))
+
+
+def on_threads(job: Job, tasks: Iterable[range], workers: int) -> Iterator[Any]:
+    """The result of each task, in order. Closing the iterator stops the work."""
+    stop, tasks = Event(), iter(tasks)
+    waiting = list(islice(tasks, 2 * workers))
+    if workers == 1 or len(waiting) < 2:
+        yield from (job(task, stop) for some in (waiting, tasks) for task in some)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            running = deque(pool.submit(job, task, stop) for task in waiting)
+            while running:
+                while not wait(
+                    [running[0]], _POLL_SECONDS
+                ).done:  # Ctrl-C cuts short no wait on Windows
+                    pass
+                yield running.popleft().result()
+                running.extend(pool.submit(job, task, stop) for task in islice(tasks, 1))
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def on_executor(
+    job: Job, tasks: Iterable[range], executor: Executor, workers: int, most: int
+) -> Iterator[Any]:
+    """The result of each task, in order, with at most `most` running or held at a time.
+
+    A worker keeps the job, so a task carries only its name. One that does not have it says so,
+    and that task goes again with the job. An executor does not tell its size, so the number of
+    running tasks starts at `workers` and grows by one with each result.
+    """
+    if not isinstance(executor, Executor):
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}; "
+            "for a Dask client, pass client.get_executor()"
+        )
+    name, numbered = uuid.uuid4().hex, enumerate(tasks)
+    running: dict[Future, tuple[int, range]] = {}
+    results: dict[int, Any] = {}
+    window, turn = min(workers, most), 0
+
+    def submit(count: int, cargo: Job | None) -> None:
+        for number, task in islice(numbered, max(count, 0)):
+            running[executor.submit(_run, name, cargo, task.start, task.stop)] = number, task
+
+    try:
+        submit(window, job)
+        while running:
+            for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                number, task = running.pop(future)
+                if (result := future.result()) is None:
+                    running[executor.submit(_run, name, job, task.start, task.stop)] = number, task
+                    window = max(window - 1, 1)
+                else:
+                    results[number], window = result[0], window + 1
+            while turn in results:
+                yield results.pop(turn)
+                turn += 1
+            submit(min(window, most - len(results)) - len(running), None)
+    finally:
+        for future in running:
+            future.cancel()
+        _jobs.pop(name, None)
+
+
+def _run(name: str, job: Job | None, start: int, stop: int) -> tuple[Any] | None:
+    if job is not None:
+        _jobs[name] = job
+        while len(_jobs) > _KEPT_JOBS:
+            _jobs.popitem(last=False)
+    elif (job := _jobs.get(name)) is None:
+        return None
+    return (job(range(start, stop), Event()),)
+
+
+@contextmanager
+def progress_bar(shown: bool, total: int, done: int, unit: str) -> Iterator[Callable[[int], Any]]:
+    """A function to call with each number of things that are finished."""
+    if not shown:
+        yield lambda _: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, initial=done, unit=unit) as bar:
+        yield bar.update

@@ -1,0 +1,84 @@
+"""Enumeration: the total weight of a small model, and exact draws from it.
+
+Components are independent, so only each one need be small. The smallest share one flat table,
+and a larger one is summed by a matrix product without listing its configurations.
+"""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from sparsecftp import limits
+from sparsecftp.models.base import Model
+from sparsecftp.models.enumeration import flat, three_groups
+from sparsecftp.models.pairwise import Pairwise
+
+_ADVICE = "enumeration suits small models only"
+# A component of up to this many configurations is listed.
+FLAT_SIZE = 2**12
+
+
+class Table(Protocol):
+    """The law of some sites. `draw_work` is the cost of a draw, in about nanoseconds."""
+
+    log_partition: float
+    draw_work: float
+
+    def draw(self, key: np.uint64, draws: np.ndarray) -> np.ndarray:
+        """The codes of each of `draws`."""
+
+
+def setup_work(law: Model | Pairwise) -> float:
+    """What `tabulate` would cost, in about nanoseconds. Raises `TooLargeError` past the limits."""
+    if isinstance(law, Model):
+        if law.pairwise is not None:
+            return setup_work(law.pairwise)
+        count = _count(len(law.values), law.n_free)
+        limits.require(count, limits.MAX_ENUMERATED, "configurations", _ADVICE)
+        return count * 10.0 * law.n_free
+    sizes, repeats = np.unique(np.diff(law.components()[1]), return_counts=True)
+    work = cells = 0.0
+    for size, times in zip(sizes.tolist(), repeats.tolist(), strict=True):
+        count = _count(law.q, size)
+        limits.require(count, 2**limits.MAX_ENUMERATED_SPINS, "configurations", _ADVICE)
+        table = count if count <= FLAT_SIZE else three_groups.table_size(law.q, size)
+        work += times * (20 * count if count <= FLAT_SIZE else 5e5 + 50 * table + count / 20)
+        cells += times * table
+    limits.require(cells, limits.MAX_ENUMERATED, "table entries", _ADVICE)
+    return work
+
+
+def tabulate(law: Model | Pairwise) -> list[tuple[np.ndarray, Table]]:
+    """Independent groups of free sites, each with its table."""
+    if isinstance(law, Model) and law.pairwise is not None:
+        law = law.pairwise
+    setup_work(law)
+    if isinstance(law, Model):
+        return [(np.arange(law.n_free), flat.of_model(law))]
+    sites, starts = law.components()
+    small = n_small_components(law.q, starts)
+    groups = [sites[starts[c] : starts[c + 1]] for c in range(small, len(starts) - 1)]
+    tables: list[tuple[np.ndarray, Table]] = [
+        (group, three_groups.ThreeGroups(law.restricted(group))) for group in groups
+    ]
+    if small or not tables:
+        group = sites[: starts[small]]
+        tables.append((group, flat.of_components(law.restricted(group), starts[: small + 1])))
+    return tables
+
+
+def n_small_components(q: int, starts: np.ndarray) -> int:
+    """How many of the components, which come in order of size, are small enough to list."""
+    return int(np.count_nonzero(np.diff(starts) * math.log2(q) <= math.log2(FLAT_SIZE) + 1e-9))
+
+
+def log_partition(model: Model) -> float:
+    """The log of the total weight of `model`."""
+    offset = 0.0 if model.pairwise is None else model.pairwise.offset
+    return float(offset + sum(table.log_partition for _, table in tabulate(model)))
+
+
+def _count(q: int, n: int) -> int:
+    """q^n, or past any limit a power of ten as large, which is quicker to form."""
+    return q**n if n * math.log2(q) < 200 else 10 ** min(round(n * math.log10(q)), 10**5)

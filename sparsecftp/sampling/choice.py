@@ -1,0 +1,153 @@
+"""The choice of a method, and the decision to refuse, from the model alone.
+
+The candidate whose draws look cheapest is always the one to be pursued further. Guesses are
+hopeful, so the first to be accepted while in the lead is about the best, and a hopeless pilot
+runs long only when nothing else is left.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsecftp import limits
+from sparsecftp.chains import Chain, UpdateRule
+from sparsecftp.errors import CoalescenceError, InputError, TooLargeError
+from sparsecftp.models import Coloring, Model
+from sparsecftp.models.enumeration import n_small_components
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.sampling.all_states import AllStates
+from sparsecftp.sampling.cluster.bonds import as_ferromagnet
+from sparsecftp.sampling.coupling import Costs, Coupling, Unsuitable
+from sparsecftp.sampling.driver import Sampler
+from sparsecftp.sampling.methods import ByCoupling, Candidate, Law, candidate, size_of
+from sparsecftp.sampling.parts import Parts, by_enumeration
+from sparsecftp.sampling.shared_number import SharedNumber
+
+METHODS = ("spin", "cluster", "enumerate")
+
+# Single spins that need more sweeps than this may be held up by a few of the components.
+_EASY_SWEEPS = 150
+# The components of a ferromagnet are halved at most this often, as clusters can take the rest.
+_MAX_HALVINGS = 4
+
+
+def for_model(model: Model, method: str, max_work: float | None) -> Sampler:
+    """The sampler of the codes of `model`."""
+    law = model if model.pairwise is None else model.pairwise
+    if not size_of(law):
+        return by_enumeration(law, model.impossible)
+    if method == "auto":
+        return _automatic(model, law, max_work, halvings=0)
+    only = candidate(method, law, model.impossible, max_work)
+    if winner := _best([only]):
+        return winner.sampler()
+    if isinstance(only.failure, TooLargeError):
+        raise TooLargeError(f'{only.failure}, so try method="auto"')
+    if isinstance(only.failure, Unsuitable):
+        raise InputError(f'method="{method}" does not apply: {only.failure}; try method="auto"')
+    raise _refusal(model, [only], 'try method="auto", or raise max_work')
+
+
+def for_chain(chain: Chain, max_work: float | None) -> Sampler:
+    """The sampler of the stationary law of `chain`."""
+    if not isinstance(chain, UpdateRule):
+        advice = "the chain mixes too slowly; raise max_work, or draw from chain.stationary"
+        return _for_coupling(chain, "all-states", lambda: AllStates(chain), max_work, advice)
+    advice = (
+        "one shared number may never bring the copies of this rule together; "
+        "sample MarkovChain(rule.matrix), whose states move independently, or raise max_work"
+    )
+    method = "monotone" if chain.is_monotone else "all-states"
+    return _for_coupling(chain, method, lambda: SharedNumber(chain), max_work, advice)
+
+
+def for_own_coupling(
+    source: Any, make: Callable[[Any], Coupling], max_work: float | None
+) -> Sampler:
+    """The sampler that runs the user's coupling make(source)."""
+    coupling = make(source)
+    steps = ("start", "advance", "undecided", "read")
+    if missing := [name for name in steps if not hasattr(coupling, name)]:
+        raise InputError(f"method must give a Coupling, but this one lacks {', '.join(missing)}")
+    # Unless it says otherwise, it is taken to be NumPy code over the draws of a batch.
+    sites = len(source.nodes) if isinstance(source, Model) else 1
+    lanes = max(1, min(2**20 // sites, 1024))
+    usual = Costs(2e4 + 100.0 * sites, 2e4 / lanes + 100.0 * sites, lanes, lanes)
+    name = getattr(make, "__name__", "custom").replace("<lambda>", "custom")
+    step = getattr(coupling, "costs", usual)
+    return _for_coupling(source, name, lambda: coupling, max_work, "raise max_work", step)
+
+
+def _for_coupling(
+    source: Any,
+    method: str,
+    build: Callable[[], Coupling],
+    max_work: float | None,
+    advice: str,
+    step: Costs | None = None,
+) -> Sampler:
+    only = ByCoupling(method, build, 0, max_work, step)
+    if winner := _best([only]):
+        return winner.sampler()
+    raise _refusal(source, [only], advice)
+
+
+def _automatic(model: Model, law: Law, max_work: float | None, halvings: int) -> Sampler:
+    candidates = [candidate(method, law, model.impossible, max_work) for method in METHODS]
+    spin = candidates[0]
+    assert isinstance(spin, ByCoupling)
+    winner = _best(candidates, until=lambda: spin.steps_needed() > _EASY_SWEEPS)
+    if winner is not spin and isinstance(law, Pairwise) and (groups := _split(law, halvings)):
+        laws = map(law.restricted, groups)
+        samplers = [_automatic(model, part, max_work, halvings + 1) for part in laws]
+        return Parts(list(zip(groups, samplers, strict=True)))
+    if winner := _best(candidates):
+        return winner.sampler()
+    weaker = "more colours" if isinstance(model, Coloring) else "weaker interactions"
+    raise _refusal(model, candidates, f"it takes {weaker}, a smaller graph, or a higher max_work")
+
+
+def _best(
+    candidates: Sequence[Candidate], until: Callable[[], bool] = lambda: False
+) -> Candidate | None:
+    """The cheapest candidate that is accepted, unless all fail or `until` comes true first."""
+    while running := [c for c in candidates if c.failure is None]:
+        best = min(running, key=lambda c: c.cost())
+        if best.accepted:
+            return best
+        if until():
+            break
+        best.pursue()
+    return None
+
+
+def _split(law: Pairwise, halvings: int) -> list[np.ndarray]:
+    """Two groups of components that may want different methods, or none."""
+    sites, starts = law.components()
+    count = len(starts) - 1
+    small = n_small_components(law.q, starts)
+    tables = np.cumsum(float(law.q) ** np.diff(starts[: small + 1]))
+    small = int(np.searchsorted(tables, limits.MAX_ENUMERATED, side="right"))
+    if count in (1, small) or (halvings >= _MAX_HALVINGS and _is_ferromagnet(law)):
+        return []
+    # The listable ones go together. Failing that, the largest half of the sites goes apart.
+    cut = small or int(np.clip(np.searchsorted(starts, law.n / 2, side="right") - 1, 1, count - 1))
+    return [np.sort(group) for group in np.split(sites, [starts[cut]])]
+
+
+def _is_ferromagnet(law: Pairwise) -> bool:
+    try:
+        as_ferromagnet(law)
+    except Unsuitable:
+        return False
+    return True
+
+
+def _refusal(source: Any, candidates: Sequence[Candidate], advice: str) -> CoalescenceError:
+    tried = ". ".join(f"{c.method}: {str(c.failure).partition('; ')[0]}" for c in candidates)
+    what = "proper colouring" if isinstance(source, Coloring) else "exact draw"
+    doubt = ", and there may be none" if isinstance(source, Coloring) else ""
+    return CoalescenceError(
+        f"no {what} of {source!r} can be certified{doubt}. Tried {tried}. Next: {advice}"
+    )

@@ -1,0 +1,103 @@
+"""The monotone random-cluster coupling, for q ≥ 1, and the spins that its clusters give.
+
+At the critical point it needs a few dozen sweeps where single spins need tens of thousands, and
+it is as quick in the cold. It is slow at a first-order transition.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecftp.graph.union_find import union
+from sparsecftp.jit import kernel
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.rng import below, stream
+from sparsecftp.sampling.cluster import sweep
+from sparsecftp.sampling.cluster.bonds import Bonds, Ferromagnet, as_ferromagnet
+from sparsecftp.sampling.cluster.program import compile_sweep
+from sparsecftp.sampling.coupling import Costs
+
+# The least that an edge costs in a sweep, known before the program is compiled.
+WORK_PER_EDGE = 10
+
+
+class _State(NamedTuple):
+    key: np.uint64
+    draws: np.ndarray
+    chains: sweep.Chains
+
+
+class Clusters:
+    """The coupling whose draws are the open edges of `bonds`."""
+
+    def __init__(self, bonds: Bonds) -> None:
+        self._program = program = compile_sweep(bonds)
+        self._place = np.empty_like(program.order)
+        self._place[program.order] = np.arange(len(program.order))
+        work = 100 + WORK_PER_EDGE * len(bonds.p) + 2.5 * len(program.links)
+        self.costs = Costs.scalar(work, 8 * int(program.offsets[-1]) + bonds.ghost + len(bonds.p))
+
+    def start(self, key: np.uint64, draws: np.ndarray) -> _State:
+        program, count = self._program, len(draws)
+        opened = np.zeros((count, 2, len(program.ends)), np.uint64)
+        opened[:, 1] = ~np.uint64(0)
+        # Below, every node is alone. Above, all are joined, which is more than any state does.
+        labels = np.zeros((count, 2, program.offsets[-1]), np.uint32)
+        _label_apart(program.offsets, program.sizes, labels)
+        differs = np.ones((count, len(program.sizes)), np.uint8)
+        differs[:, 1] = 0  # the whole graph has no outside
+        return _State(key, draws, sweep.Chains(opened, labels, differs))
+
+    def advance(self, state: _State, begin: int, end: int) -> None:
+        sweep.advance(self._program, state.chains, state.key, state.draws, begin, end)
+
+    def undecided(self, state: _State) -> np.ndarray:
+        opened = state.chains.opened
+        return np.bitwise_count(opened[:, 0] ^ opened[:, 1]).sum(axis=1)
+
+    def read(self, state: _State) -> np.ndarray:
+        masks = np.ascontiguousarray(state.chains.opened[:, 0]).view(np.uint8)
+        bits = np.unpackbits(masks, axis=1, bitorder="little")
+        return bits.take(self._place, axis=1).view(np.int8)
+
+
+class ClusterSpins(Clusters):
+    """The coupling whose draws are the spins of a ferromagnet: one value for each cluster."""
+
+    def __init__(self, law: Pairwise) -> None:
+        self._ferromagnet = as_ferromagnet(law)
+        self._code_type = np.min_scalar_type(-law.q)
+        super().__init__(self._ferromagnet.bonds)
+
+    def read(self, state: _State) -> np.ndarray:
+        out = np.empty((len(state.draws), self._ferromagnet.bonds.ghost), self._code_type)
+        _paint(self._ferromagnet, super().read(state), state.key, state.draws, out)
+        return out
+
+
+@kernel
+def _label_apart(offsets: np.ndarray, sizes: np.ndarray, labels: np.ndarray) -> None:
+    for k in range(len(labels)):
+        for inside in range(0, len(sizes), 2):
+            for v in range(sizes[inside]):
+                labels[k, 0, offsets[inside] + v] = v
+
+
+@kernel
+def _paint(
+    model: Ferromagnet, opened: np.ndarray, key: np.uint64, draws: np.ndarray, out: np.ndarray
+) -> None:
+    bonds = model.bonds
+    root = np.empty(bonds.ghost + 1, np.uint32)
+    for k in range(len(draws)):
+        for v in range(len(root)):
+            root[v] = v
+        for e in range(len(bonds.p)):
+            if opened[k, e]:
+                union(root, np.uint32(bonds.tails[e]), np.uint32(bonds.heads[e]))
+        for v in range(len(root)):
+            root[v] = root[root[v]]
+        origin = stream(key, draws[k], 0)  # no sweep has the time 0
+        for v in range(bonds.ghost):
+            value = below(origin, root[v], int(bonds.q))
+            out[k, v] = (model.favoured if root[v] == root[-1] else value) ^ model.flipped[v]

@@ -1,0 +1,107 @@
+"""Models as random-cluster laws (Edwards and Sokal, 1988).
+
+A Potts edge of strength K ≥ 0 is a bond with p = 1 − e^(−K). A field that favours one value is a
+bond to a *ghost* node, which always has that value. With two values, flipping some spins may
+turn a signed model into such a ferromagnet.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecftp.jit import kernel
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.sampling.coupling import Unsuitable
+
+
+class Bonds(NamedTuple):
+    """A random-cluster law on the nodes 0 … ghost."""
+
+    ghost: int
+    tails: np.ndarray
+    heads: np.ndarray
+    p: np.ndarray
+    q: float
+
+
+class Ferromagnet(NamedTuple):
+    """Bonds whose clusters give the spins: uniform, or `favoured`, and then xor `flipped`."""
+
+    bonds: Bonds
+    favoured: int
+    flipped: np.ndarray
+
+
+def as_ferromagnet(law: Pairwise) -> Ferromagnet:
+    """`law` as a ferromagnet. Raises `Unsuitable` if it is not one."""
+    strength, field, favoured = _two_values(law) if law.q == 2 else _many_values(law)
+    rows = law.adjacency
+    flipped = np.zeros(law.n, np.int8)
+    if law.q == 2 and not _balance(rows.indptr, rows.indices, rows.data, strength, field, flipped):
+        raise Unsuitable(
+            "the couplings and fields are frustrated: no flip of spins makes all positive"
+        )
+    tails = np.repeat(np.arange(law.n, dtype=np.int32), np.diff(rows.indptr))
+    once, pulled = tails < rows.indices, np.flatnonzero(field).astype(np.int32)
+    strengths = np.concatenate([strength * rows.data[once], field[pulled]])
+    if law.q != 2 and strengths.min(initial=0) < 0:
+        raise Unsuitable("some neighbours repel each other")
+    heads = np.concatenate([rows.indices[once], np.full(len(pulled), law.n, np.int32)])
+    p = -np.expm1(-np.abs(strengths))
+    bonds = Bonds(law.n, np.concatenate([tails[once], pulled]), heads, p, float(law.q))
+    return Ferromagnet(bonds, favoured, flipped)
+
+
+def _two_values(law: Pairwise) -> tuple[float, np.ndarray, int]:
+    field = (law.activity[:, 1] - law.activity[:, 0])[law.row]
+    if law.agreement is not None:
+        return law.agreement, field, 1
+    if np.isinf(law.interaction).any():
+        raise Unsuitable("the model forbids some pairs of values")
+    (low, mixed), (_, high) = law.interaction
+    pull = np.full(law.n, (high - low) / 2)
+    field += law.adjacency @ pull
+    field[np.abs(field) <= 1e-14 * (abs(law.adjacency) @ np.abs(pull))] = 0  # only rounding
+    return (high + low) / 2 - mixed, field, 1
+
+
+def _many_values(law: Pairwise) -> tuple[float, np.ndarray, int]:
+    if law.agreement is None:
+        raise Unsuitable("the interaction is not that of a Potts model")
+    used = np.bincount(law.row, minlength=len(law.activity)) > 0
+    activity = np.where(used[:, None], law.activity, 0)
+    least = activity.min(axis=1)
+    favoured = np.flatnonzero((activity > least[:, None]).any(axis=0))
+    if len(favoured) > 1:
+        raise Unsuitable("the fields or the fixed nodes favour more than one value")
+    return law.agreement, (activity.max(axis=1) - least)[law.row], int(favoured.sum())
+
+
+@kernel
+def _balance(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    strength: float,
+    field: np.ndarray,
+    flipped: np.ndarray,
+) -> bool:
+    """Find the flips that make every coupling and field positive, and say whether there are any."""
+    n = len(field)
+    seen, queue, done, size, fresh = field != 0, np.empty(n, np.int32), 0, 0, 0
+    for v in range(n):
+        if seen[v]:
+            flipped[v], queue[size], size = field[v] < 0, v, size + 1
+    while done < n:
+        if done == size:
+            while seen[fresh]:
+                fresh += 1
+            seen[fresh], queue[size], size = True, fresh, size + 1
+        v, done = queue[done], done + 1
+        for k in range(starts[v], starts[v + 1] if strength else 0):
+            u, flip = neighbours[k], flipped[v] ^ (strength * weights[k] < 0)
+            if not seen[u]:
+                seen[u], flipped[u], queue[size], size = True, flip, u, size + 1
+            elif flipped[u] != flip:
+                return False
+    return True

@@ -1,0 +1,116 @@
+"""An order of the edges in which each half, quarter, … touches few nodes of the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import LANES
+
+
+class _Part(NamedTuple):
+    """Some edges as a graph of their own, with nodes and edges numbered from 0."""
+
+    ends: np.ndarray  # of edge e: ends[2e] and ends[2e + 1]; node 0 is the ghost
+    starts: np.ndarray
+    incident: np.ndarray  # for each node, the other ends of its edges, as indices into `ends`
+    seen: np.ndarray
+    queue: np.ndarray
+    met: np.ndarray  # the edges in the order in which a search meets them
+
+
+def halvings(n_leaves: int) -> np.ndarray:
+    """The binary tree over the leaves, in preorder: a row (first, middle, last) for each range."""
+    first, last, levels = np.array([0]), np.array([n_leaves]), []
+    while len(first):
+        middle, splits = (first + last) // 2, last - first > 1
+        levels.append(np.stack([first, middle, last], axis=1))
+        first, middle, last = first[splits], middle[splits], last[splits]
+        first, last = np.concatenate([first, middle]), np.concatenate([middle, last])
+    tree = np.concatenate(levels)
+    return tree[np.argsort(tree[:, 0], kind="stable")]
+
+
+def dissect(ghost: int, tails: np.ndarray, heads: np.ndarray, tree: np.ndarray) -> np.ndarray:
+    """The edges in an order that suits `tree`, whose leaves hold 64 edges each."""
+    m = len(tails)
+    order, local = np.arange(m, dtype=np.uint32), np.zeros(ghost + 1, np.uint32)
+    sizes = 2 * m, ghost + 4, 2 * m, ghost + 2, ghost + 2, m + 1
+    part = _Part(*(np.empty(size, np.uint32) for size in sizes))
+    ranges = np.minimum(LANES * tree[tree[:, 2] - tree[:, 0] > 1][:, ::2], m)
+    calls = np.cumsum(ranges[:, 1] - ranges[:, 0]) >> 21  # short ones, for Ctrl-C
+    for some in np.split(ranges, np.flatnonzero(np.diff(calls)) + 1):
+        _sort_ranges(tails, heads, np.ascontiguousarray(some), order, local, part)
+    return order
+
+
+@kernel
+def _sort_ranges(
+    tails: np.ndarray,
+    heads: np.ndarray,
+    ranges: np.ndarray,
+    order: np.ndarray,
+    local: np.ndarray,
+    part: _Part,
+) -> None:
+    """Sort each range by distance from a far corner of it, so that its halves are compact."""
+    for r in range(len(ranges)):
+        edges = order[ranges[r, 0] : ranges[r, 1]]
+        n = _extract(tails, heads, edges, local, part)
+        corner = _search(part, n, part.ends[len(edges) & ~1])
+        _search(part, n, corner)
+        for i in range(len(edges)):
+            part.met[i] = edges[part.met[i]]
+        for i in range(len(edges)):
+            edges[i] = part.met[i]
+
+
+@inline
+def _extract(
+    tails: np.ndarray, heads: np.ndarray, edges: np.ndarray, local: np.ndarray, part: _Part
+) -> int:
+    """Fill `part` with `edges`, and give its number of nodes."""
+    n, ghost, nodes = 1, len(local) - 1, part.queue
+    for i in range(2 * len(edges)):
+        v = np.uint32(heads[edges[i >> 1]] if i & 1 else tails[edges[i >> 1]])
+        is_new = (local[v] == 0) & (v != ghost)
+        part.ends[i] = local[v] = local[v] + is_new * n
+        nodes[np.uint64(n)], n = v, n + is_new
+    for v in range(1, n):
+        local[nodes[v]] = 0
+    for v in range(n + 2):
+        part.starts[v] = 0
+    for i in range(2 * len(edges)):
+        part.starts[part.ends[i] + 2] += 1
+    for v in range(n):
+        part.starts[v + 2] += part.starts[v + 1]
+    for i in range(2 * len(edges)):
+        part.incident[part.starts[part.ends[i] + 1]] = i ^ 1
+        part.starts[part.ends[i] + 1] += 1
+    return n
+
+
+@inline
+def _search(part: _Part, n: int, source: int) -> int:
+    """Fill `met` breadth first, never passing through the ghost, and give the last node."""
+    queued, finished = 1, 2
+    for v in range(n):
+        part.seen[v] = 0
+    part.queue[0], part.seen[source], part.seen[0] = source, queued, queued
+    size, n_met, fresh = np.uint64(1), np.uint64(0), 1
+    for done in range(n - 1):
+        if done == size:
+            while part.seen[fresh]:
+                fresh += 1
+            part.queue[size], part.seen[fresh], size = fresh, queued, size + np.uint64(1)
+        v = part.queue[done]
+        for k in range(part.starts[v], part.starts[v + 1]):
+            end = part.incident[k]
+            u = part.ends[end]
+            # A loop is in the list twice.
+            is_met = (part.seen[u] != finished) & ((u != v) | (end & 1 == 0))
+            part.met[n_met], n_met = end >> 1, n_met + np.uint64(is_met)
+            part.queue[size], size = u, size + np.uint64(part.seen[u] == 0)
+            part.seen[u] = max(part.seen[u], queued)
+        part.seen[v] = finished
+    return part.queue[n - 2]

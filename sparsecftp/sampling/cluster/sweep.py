@@ -1,0 +1,173 @@
+"""The single-bond heat bath for the bottom and the top chain, run by a `Program`.
+
+An edge opens if u < p when its ends are joined without it, and if u < p / (p + q(1 − p)) when
+they are not. Only a u between the two asks a *question*. A partition gives each node the least
+node of its class as a label. Where the chains agree, the work is done for the bottom one alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsecftp.graph.union_find import union
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import LANES, load, lowest_bit
+from sparsecftp.rng import spread, stream, word
+from sparsecftp.sampling.cluster.program import Program
+
+_ONE = np.uint64(1)
+
+
+class Chains(NamedTuple):
+    """Index 0 is the bottom chain, and 1 the top."""
+
+    opened: np.ndarray  # [chain, leaf]: the mask of open edges
+    labels: np.ndarray  # [chain, offset]
+    differs: np.ndarray  # by partition; if 0, the labels of the top chain are those of the bottom
+
+
+class _Scratch(NamedTuple):
+    parent: np.ndarray
+    least: np.ndarray
+    touching: np.ndarray  # by node of a leaf, the edges at its class of the outside
+    adjacent: np.ndarray  # by edge of a leaf, the edges that touch it
+
+
+@kernel
+def advance(
+    program: Program, batch: Chains, key: np.uint64, draws: np.ndarray, begin: int, end: int
+) -> None:
+    """Sweep at the times −begin … −(end + 1). The arrays of `batch` have a row for each draw."""
+    room = 2 * max(program.sizes.max(), LANES)
+    scratch = _Scratch(
+        np.empty(room, np.uint32),
+        np.empty(room, np.uint32),
+        np.empty(2 * LANES, np.uint64),
+        np.empty(LANES, np.uint64),
+    )
+    for k in range(len(draws)):
+        chains = Chains(batch.opened[k], batch.labels[k], batch.differs[k])
+        for time in range(begin, end, -1):
+            _sweep(program, chains, spread(stream(key, draws[k], time), 1), scratch)
+
+
+@inline
+def _sweep(program: Program, chains: Chains, origins: Any, scratch: _Scratch) -> None:
+    for step in program.steps:
+        differs = chains.differs[step.first] | chains.differs[step.second]
+        if step.leaf < 0:
+            for chain in range(1 + differs):
+                _join(program, chains, chain, step, scratch)
+        else:
+            differs = _update_leaf(program, chains, step, origins, scratch)
+            for chain in range(1 + differs):
+                _find_inside(program, chains, chain, step, scratch.parent)
+        changes, at = 0, np.uint64(program.offsets[step.target])
+        for i in range(at, at + np.uint64(program.sizes[step.target] if differs else 0)):
+            changes |= chains.labels[0, i] ^ chains.labels[1, i]
+        chains.differs[step.target] = changes != 0
+
+
+@inline
+def _join(program: Program, chains: Chains, chain: int, step: Any, scratch: _Scratch) -> None:
+    parent, least, size = scratch.parent, scratch.least, np.uint64(0)
+    for partition in (step.first, step.second):
+        side, at = chain & chains.differs[partition], np.uint64(program.offsets[partition])
+        for i in range(np.uint64(program.sizes[partition])):
+            parent[size + i], least[size + i] = chains.labels[side, at + i] + size, 2**32 - 1
+        size += np.uint64(program.sizes[partition])
+    link = np.uint64(step.links)
+    for _ in range(step.shared):
+        _union(parent, program.links[link], program.links[link + _ONE])
+        link += np.uint64(2)
+    _flatten(parent, size)
+    at = np.uint64(program.offsets[step.target])
+    for i in range(np.uint64(program.sizes[step.target])):
+        root = parent[program.links[link + i]]
+        chains.labels[chain, at + i] = least[root] = min(least[root], np.uint32(i))
+
+
+@inline
+def _update_leaf(
+    program: Program, chains: Chains, step: Any, origins: Any, scratch: _Scratch
+) -> bool:
+    """Update the edges of a leaf, and say whether the chains differ in them."""
+    leaf = step.leaf
+    u = word(origins, LANES * leaf) >> 11
+    sure = u < load(program.thresholds, 2 * LANES * leaf, LANES)
+    questions = (u < load(program.thresholds, 2 * LANES * leaf + LANES, LANES)) & ~sure
+    apart = chains.differs[step.first] or chains.opened[0, leaf] != chains.opened[1, leaf]
+    for chain in range(2):
+        if questions and (chain == 0 or apart):
+            _see_through_outside(program, chains, chain, step, scratch)
+            sure = _answer(program.ends, leaf, chains.opened[chain, leaf], sure, questions, scratch)
+            questions &= ~sure  # what opens below opens above
+        chains.opened[chain, leaf] = sure
+    return chains.opened[0, leaf] != chains.opened[1, leaf]
+
+
+@inline
+def _see_through_outside(
+    program: Program, chains: Chains, chain: int, step: Any, scratch: _Scratch
+) -> None:
+    """Fill `scratch` for the leaf, with the nodes that the outside joins taken as one."""
+    label, touching = scratch.parent, scratch.touching
+    first, at = np.uint64(program.node_starts[step.leaf]), np.uint64(program.offsets[step.first])
+    for v in range(np.uint64(program.node_starts[step.leaf + 1]) - first):
+        label[v], touching[v] = v, program.incident[first + v]
+    side, boundary = chain & chains.differs[step.first], np.uint64(program.sizes[step.first])
+    for v in range(boundary):
+        label[v] = chains.labels[side, at + v]
+        touching[label[v]] |= touching[v]
+    for v in range(boundary):
+        touching[v] = touching[label[v]]
+    for e in range(LANES):
+        tail, head = program.ends[step.leaf, 0, e], program.ends[step.leaf, 1, e]
+        scratch.adjacent[e] = touching[tail] | touching[head]
+
+
+@inline
+def _answer(ends: np.ndarray, leaf: int, old: Any, new: Any, asked: Any, scratch: _Scratch) -> Any:
+    """`new`, with each asked edge open if its ends are joined when its turn comes."""
+    adjacent = load(scratch.adjacent, 0, LANES)
+    while asked:
+        e, asked = lowest_bit(asked), asked & (asked - _ONE)
+        tail, head, edge = ends[leaf, 0, e], ends[leaf, 1, e], _ONE << e
+        opened = new & (edge - _ONE) | old & ~(edge | edge - _ONE)
+        # Flood the open edges from both ends, until the floods meet or one has stopped.
+        here, there = scratch.touching[tail] & opened, scratch.touching[head] & opened
+        joined, growing = scratch.parent[tail] == scratch.parent[head], True
+        while growing:
+            wider, further = (adjacent & here != 0) & opened, (adjacent & there != 0) & opened
+            joined |= wider & further != 0
+            growing = (wider != here) & (further != there) & ~joined
+            here, there = wider, further
+        new |= np.uint64(joined) << e
+    return new
+
+
+@inline
+def _find_inside(program: Program, chains: Chains, chain: int, step: Any, parent: Any) -> None:
+    leaf, opened = step.leaf, chains.opened[chain, step.leaf]
+    for v in range(np.uint64(program.node_starts[leaf + 1] - program.node_starts[leaf])):
+        parent[v] = v
+    while opened:
+        e, opened = lowest_bit(opened), opened & (opened - _ONE)
+        _union(parent, np.uint32(program.ends[leaf, 0, e]), np.uint32(program.ends[leaf, 1, e]))
+    at, boundary = np.uint64(program.offsets[step.target]), np.uint64(program.sizes[step.target])
+    _flatten(parent, boundary)
+    for v in range(boundary):
+        chains.labels[chain, at + v] = parent[v]
+
+
+@inline
+def _union(parent: np.ndarray, u: int, v: int) -> None:
+    # Two hops nearly always reach the root, which spares `union` its mispredicted branches.
+    union(parent, parent[parent[u]], parent[parent[v]])
+
+
+@inline
+def _flatten(parent: np.ndarray, size: int) -> None:
+    """Point every node at its root. No parent comes after its child, so one pass does."""
+    for v in range(size):
+        parent[v] = parent[parent[v]]

@@ -1,0 +1,99 @@
+"""What the driver needs from a coupling. Anyone may write one, and pass it as `method`."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from sparsecftp.jit import kernel
+from sparsecftp.rng import fill_uniform, stream, uniform
+
+_BATCH_WORK = 2e7
+
+
+class Coupling(Protocol):
+    """A way to follow, for a batch of draws, the set of states that a chain could be in.
+
+    The step at time −t of draw k must use randomness that depends on (key, k, t) alone, which
+    `uniforms` provides. One coupling serves several threads, so all that changes belongs in the
+    state. An optional attribute `costs` tells the driver how to batch the work.
+    """
+
+    def start(self, key: np.uint64, draws: np.ndarray) -> Any:
+        """A state in which each of `draws`, an increasing array of indices, could be anything."""
+
+    def advance(self, state: Any, begin: int, end: int) -> None:
+        """Take the steps t = begin, begin − 1, …, end + 1, from time −begin to time −end."""
+
+    def undecided(self, state: Any) -> np.ndarray:
+        """For each draw, how much is still open, such as a number of sites; 0 once coalesced."""
+
+    def read(self, state: Any) -> np.ndarray:
+        """A new array with a row for each draw. Rows that have not coalesced may hold anything."""
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What a step of a coupling costs, in units of *work*: about a nanosecond of one core.
+
+    These are estimates from the model alone, never timings, so that every machine makes the same
+    choices.
+
+    Attributes
+    ----------
+    alone
+        The work of one step of a single draw.
+    shared
+        The work for each draw when `lanes` draws take the step together.
+    batch
+        How many draws to start at once.
+    certain
+        Whether quick coalescence is proved, so that a pilot need not run to its end.
+    """
+
+    alone: float
+    shared: float
+    lanes: int = 1
+    batch: int = 1
+    certain: bool = False
+
+    @classmethod
+    def scalar(cls, work: float, size: int) -> "Costs":
+        """For draws that run one after another, with `size` bytes of state each."""
+        return cls(work, work, batch=max(1, min(2**22 // size, 2**14)))
+
+    def times(self, steps: int) -> "Costs":
+        """The costs of that many steps, in batches short enough to share out and to report."""
+        alone, shared = steps * self.alone, steps * self.shared
+        batch = self.lanes * max(1, int(_BATCH_WORK / (shared * self.lanes)))
+        return replace(self, alone=alone, shared=shared, batch=min(batch, self.batch))
+
+    def work(self, draws: int) -> float:
+        """The work of one step of that many draws."""
+        return min(draws * self.alone, math.ceil(draws / self.lanes) * self.lanes * self.shared)
+
+
+class Unsuitable(Exception):
+    """A method does not apply to a model. The message says why."""
+
+
+def uniforms(key: np.uint64, draws: np.ndarray, time: int, count: int) -> np.ndarray:
+    """`count` uniform numbers for each of `draws` at `time`: the same ones whenever asked."""
+    out = np.empty((len(draws), count))
+    fill_uniform(np.uint64(key), np.asarray(draws, np.int64), time, out)
+    return out
+
+
+def uniforms_over_time(key: np.uint64, draws: np.ndarray, begin: int, end: int) -> np.ndarray:
+    """For each of `draws`, one uniform number for each of the steps begin, …, end + 1."""
+    out = np.empty((len(draws), begin - end))
+    _fill_over_time(key, draws, begin, out)
+    return out
+
+
+@kernel
+def _fill_over_time(key: np.uint64, draws: np.ndarray, begin: int, out: np.ndarray) -> None:
+    for k in range(len(draws)):
+        for i in range(out.shape[1]):
+            out[k, i] = uniform(stream(key, draws[k], begin - i), 0)

@@ -1,0 +1,64 @@
+"""Samplers that are not couplings: a table, and independent parts side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+
+from sparsecftp.errors import InputError
+from sparsecftp.models import Model
+from sparsecftp.models.enumeration import Table, tabulate
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.rng import split_key
+from sparsecftp.sampling.coupling import Costs
+from sparsecftp.sampling.driver import Sampler
+
+
+@dataclass(frozen=True)
+class FromTable:
+    """Draws by enumeration. Their horizon is 0."""
+
+    table: Table
+    costs: Costs
+    method: str = "enumerate"
+
+    def draw(self, key: np.uint64, draws: np.ndarray, stop: Event) -> tuple[np.ndarray, np.ndarray]:
+        return self.table.draw(key, draws), np.zeros(len(draws), np.int64)
+
+
+class Parts:
+    """Draws of independent groups of sites, each by its own sampler, with the longest horizon."""
+
+    def __init__(self, parts: Sequence[tuple[np.ndarray, Sampler]]) -> None:
+        self._samplers = [sampler for _, sampler in parts]
+        self._column = np.argsort(np.concatenate([sites for sites, _ in parts]))
+        self.method = "+".join(sorted({m for s in self._samplers for m in s.method.split("+")}))
+        costs = [sampler.costs for sampler in self._samplers]
+        lanes = max(cost.lanes for cost in costs)
+        batch = lanes * max(1, min(2**22 // len(self._column), 2**14) // lanes)
+        alone, shared = sum(cost.alone for cost in costs), sum(cost.shared for cost in costs)
+        self.costs = Costs(alone, shared, lanes, batch).times(1)
+
+    def draw(self, key: np.uint64, draws: np.ndarray, stop: Event) -> tuple[np.ndarray, np.ndarray]:
+        keys = np.empty(len(self._samplers), np.uint64)
+        split_key(key, keys)
+        columns, horizons = [], np.zeros(len(draws), np.int64)
+        for sampler, own_key in zip(self._samplers, keys, strict=True):
+            cuts = range(sampler.costs.batch, len(draws), sampler.costs.batch)
+            blocks = [sampler.draw(own_key, some, stop) for some in np.split(draws, cuts)]
+            rows, reach = map(np.concatenate, zip(*blocks, strict=True))
+            columns.append(rows)
+            np.maximum(horizons, reach, out=horizons)
+        return np.concatenate(columns, axis=1).take(self._column, axis=1), horizons
+
+
+def by_enumeration(law: Model | Pairwise, impossible: str) -> Sampler:
+    """The sampler that enumerates `law`. `impossible` says what a total weight of 0 means."""
+    parts = []
+    for sites, table in tabulate(law):
+        if table.log_partition == -np.inf:
+            raise InputError(f"{impossible}, as enumeration shows; relax the constraints")
+        parts.append((sites, FromTable(table, Costs.scalar(table.draw_work, len(sites) + 1))))
+    in_order = len(parts) == 1 and (np.diff(parts[0][0]) > 0).all()
+    return parts[0][1] if in_order else Parts(parts)

@@ -1,0 +1,177 @@
+"""A bounding chain on sets of values for any pairwise law, Potts of either sign among them.
+
+An update adds a Gumbel variable to the log-weight of each value, and the highest score wins,
+which is the heat bath. Undecided neighbours make each score an interval, and a value stays
+possible if its best case reaches the worst case of every other. A step is one sweep.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import LANES, convert, store, view
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.rng import spread, stream, word
+from sparsecftp.sampling.value_sets import UNDECIDED, SetCoupling, Sets
+
+_SQRT_HALF_BITS = np.float64(math.sqrt(0.5)).view(np.int64)
+# Gumbel variables are made for this many sites at a time.
+_BLOCK = 64
+
+
+class Race(NamedTuple):
+    """A law, with `agreement` for its interaction if it is that of Potts, and else NaN."""
+
+    starts: np.ndarray
+    neighbours: np.ndarray
+    weights: np.ndarray
+    interaction: np.ndarray
+    activity: np.ndarray
+    row: np.ndarray
+    agreement: float
+
+
+class ValueRace(SetCoupling):
+    """The coupling. A set is a row of booleans."""
+
+    def __init__(self, law: Pairwise) -> None:
+        starts, neighbours, weights, interaction, activity, row = law.arrays
+        # A constant may be taken from each row, and this one keeps the intervals narrow.
+        top = interaction.max(axis=1, keepdims=True)
+        interaction = interaction - np.where(top > -np.inf, top, 0)
+        is_potts = law.agreement is not None and law.agreement < np.inf
+        graph = starts.view(np.uint32), neighbours.view(np.uint32), weights
+        agreement = law.agreement if is_potts else math.nan
+        self.race = Race(*graph, interaction, activity, row.view(np.uint32), agreement)  # type: ignore[arg-type]
+        per_entry = 3 + law.q * (0.5 if is_potts else 4 + law.q / 2)
+        work = 60 + law.n * (15 + 4 * law.q) + len(weights) * per_entry
+        super().__init__(activity > -np.inf, law.row, law.q, work)
+
+    def advance(self, state: Sets, begin: int, end: int) -> None:
+        _advance(self.race, state, begin, end)
+
+
+@kernel
+def _advance(race: Race, state: Sets, begin: int, end: int) -> None:
+    n, q = len(race.row), len(race.interaction)
+    gumbels, scratch = np.empty(_BLOCK * q + LANES), np.empty((3, q))
+    for k in range(len(state.draws)):
+        values, sets = state.values[k], state.sets[k]
+        for time in range(begin, end, -1):
+            origin = stream(state.key, state.draws[k], time)
+            for first in range(0, n, _BLOCK):
+                count = min(_BLOCK, n - first)
+                fill_gumbels(origin, first * q, count * q, gumbels)
+                for i in range(count):
+                    update_site(race, values, sets, first + i, gumbels, i * q, scratch)
+
+
+@inline
+def fill_gumbels(origin: np.uint64, first: int, count: int, out: np.ndarray) -> None:
+    """Make Gumbel variables of the words from `first` on. `out` needs 64 spare places."""
+    origins = spread(origin, 1)
+    for i in range(0, count, LANES):
+        u = (convert(word(origins, first + i) >> 12, np.float64) + 0.5) * 2.0**-52
+        store(out, i, 0 - _log(0 - _log(u)))
+
+
+@inline
+def _log(x: Any) -> Any:
+    """log x to rounding: x = 2^e·m with m near 1, and log m = 2 artanh((m − 1) / (m + 1))."""
+    exponent = (view(x, np.int64) - _SQRT_HALF_BITS) >> 52
+    m = view(view(x, np.int64) - (exponent << 52), np.float64)
+    s = (m - 1) / (m + 1)
+    series = s * s * (1 / 21)
+    for k in range(19, 1, -2):
+        series = s * s * (series + 1 / k)
+    return 2 * s * (series + 1) + convert(exponent, np.float64) * math.log(2)
+
+
+@inline
+def update_site(
+    race: Race,
+    values: np.ndarray,
+    sets: np.ndarray,
+    v: int,
+    gumbels: np.ndarray,
+    at: int,
+    scratch: np.ndarray,
+) -> None:
+    """Update site v with the q Gumbel variables from `at` on. `scratch` has the shape (3, q)."""
+    q, is_potts, any_open = len(race.interaction), not math.isnan(race.agreement), False
+    score, worst, best = scratch[0], scratch[1], scratch[2]
+    for c in range(q):
+        score[c] = gumbels[np.uint64(at + c)] + race.activity[race.row[v], c]
+    for k in range(race.starts[v], race.starts[v + 1]):
+        s, weight = values[race.neighbours[k]], race.weights[k]
+        if s == UNDECIDED:
+            any_open = True
+        elif is_potts:
+            score[np.uint16(s)] += weight * race.agreement
+        else:
+            for c in range(q):
+                score[c] += weight * race.interaction[s, c]
+    winner, floor = 0, -np.inf
+    if not any_open:
+        for c in range(q):
+            winner, floor = c if score[c] > floor else winner, max(floor, score[c])
+        if floor > -np.inf:
+            values[v] = winner
+            return
+
+    n_repelling, repulsion = _widen(race, values, sets, v, score, worst, best)
+    for c in range(q):
+        floor = max(floor, worst[c])
+    count = 0
+    for c in range(q):
+        possible = (best[c] >= floor) & (best[c] > -np.inf)
+        if n_repelling and possible:
+            possible = _can_lead(score, c, best[c], n_repelling, repulsion)
+        sets[v, c], count, winner = possible, count + possible, c if possible else winner
+    values[v] = winner if count == 1 else UNDECIDED
+    for c in range(q if count == 0 else 0):  # no configuration is feasible; never settle
+        sets[v, c] = True
+
+
+@inline
+def _widen(
+    race: Race, values: Any, sets: Any, v: int, score: Any, worst: Any, best: Any
+) -> tuple[int, float]:
+    """Add the undecided neighbours. For Potts, give how many repel, and the most that one does."""
+    q, n_repelling, repulsion = len(score), 0, 0.0
+    for c in range(q):
+        worst[c] = best[c] = score[c]
+    for k in range(race.starts[v], race.starts[v + 1]):
+        u, weight = race.neighbours[k], race.weights[k]
+        if values[u] != UNDECIDED:
+            continue
+        coupling = weight * race.agreement
+        if coupling >= 0:
+            for c in range(q):
+                best[c] += coupling if sets[u, c] else 0.0
+        elif coupling < 0:
+            n_repelling, repulsion = n_repelling + 1, max(repulsion, -coupling)
+            for c in range(q):
+                worst[c] += coupling if sets[u, c] else 0.0
+        else:
+            for c in range(q):
+                least, most = np.inf, -np.inf
+                for s in range(q):
+                    term = weight * race.interaction[s, c]
+                    least = min(least, term if sets[u, s] else np.inf)
+                    most = max(most, term if sets[u, s] else -np.inf)
+                worst[c], best[c] = worst[c] + least, best[c] + most
+    return n_repelling, repulsion
+
+
+@inline
+def _can_lead(score: np.ndarray, c: int, best: float, n_repelling: int, repulsion: float) -> bool:
+    """Whether the repelling neighbours are enough to pull every rival down, one value each."""
+    for rival in range(len(score)):
+        if rival != c and score[rival] > best:
+            n_repelling -= max(1, math.ceil(min((score[rival] - best) / repulsion, 1e9)))
+            if n_repelling < 0:
+                return False
+    return True

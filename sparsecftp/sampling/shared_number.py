@@ -1,0 +1,101 @@
+"""Coupling of a user's `UpdateRule`: every copy of the chain gets the same uniform number.
+
+A monotone rule needs only the copies from `bottom` and `top` (Propp and Wilson, 1996). Any other
+follows all of its states.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsecftp.chains.base import hashable, state_array
+from sparsecftp.chains.rule import UpdateRule
+from sparsecftp.errors import InputError
+from sparsecftp.rng import PILOT_KEY
+from sparsecftp.sampling.coupling import Costs, uniforms_over_time
+
+# The order is probed this many times, among this many states that paths have lately reached.
+_PROBES = 500
+_RECENT = 64
+_PYTHON_CALL = 2000
+
+
+@dataclass
+class _State:
+    key: np.uint64
+    draws: np.ndarray
+    copies: list[list[Any]]  # for each draw, the different states that it may be in
+
+
+class SharedNumber:
+    """The coupling. A step is one call of the rule for each copy."""
+
+    def __init__(self, rule: UpdateRule) -> None:
+        self._rule = rule
+        if rule.is_monotone:
+            self._first = [rule.bottom, rule.top]
+            self._probe_order()
+        else:
+            self._first = list(rule.states)
+        self._known = None if rule.is_monotone else set(rule.labels)
+        size = state_array(self._first[:1]).size
+        work = (_PYTHON_CALL + size) * min(len(self._first), 2 + len(self._first) ** 0.5)
+        self.costs = Costs.scalar(work, 64 * size * len(self._first))
+
+    def start(self, key: np.uint64, draws: np.ndarray) -> _State:
+        return _State(key, draws, [self._first] * len(draws))
+
+    def advance(self, state: _State, begin: int, end: int) -> None:
+        for k, numbers in enumerate(uniforms_over_time(state.key, state.draws, begin, end)):
+            for u in numbers.tolist():
+                state.copies[k] = self.move(state.copies[k], u)
+
+    def undecided(self, state: _State) -> np.ndarray:
+        return np.array([len(copies) - 1 for copies in state.copies])
+
+    def read(self, state: _State) -> np.ndarray:
+        return state_array([copies[0] for copies in state.copies])
+
+    def move(self, copies: list[Any], u: float) -> list[Any]:
+        """Where u sends `copies`, with those that meet merged."""
+        moved = [self._rule.step(x, u) for x in copies]
+        if self._known is not None:
+            distinct = {hashable(x): x for x in moved}
+            if not self._known.issuperset(distinct):
+                stray = next(x for x in distinct if x not in self._known)
+                raise InputError(f"the rule gave {stray!r}, which is not in states; add it there")
+            return list(distinct.values())
+        if len(moved) == 1 or _equal(*moved):
+            return moved[:1]
+        self._require_order(copies, moved, u)
+        return moved
+
+    def _probe_order(self) -> None:
+        """Look for a breach of the order that the two outer copies would not show."""
+        rule = self._rule
+        numbers = iter(uniforms_over_time(PILOT_KEY, np.arange(1), 6 * _PROBES, 0)[0].tolist())
+        visited = list(self._first)
+        for _ in range(_PROBES):
+            x, y = (visited[-1 - int(next(numbers) ** 2 * len(visited))] for _ in range(2))
+            z, u = rule.step(x, next(numbers)), next(numbers)
+            if not (rule.leq(rule.bottom, z) and rule.leq(z, rule.top)):
+                raise InputError(f"the rule gave {z!r}, which is not between bottom and top")
+            for pair in ([rule.bottom, z], [z, rule.top], [x, z], [z, x], [y, z], [z, y]):
+                if rule.leq(*pair):
+                    self._require_order(pair, [rule.step(state, u) for state in pair], u)
+            visited = [*visited[-_RECENT:], z]
+
+    def _require_order(self, before: list[Any], after: list[Any], u: float) -> None:
+        if not self._rule.leq(*after):
+            x, y, next_x, next_y = (" ".join(repr(state).split())[:60] for state in before + after)
+            raise InputError(
+                f"the rule is not monotone: {x} ≤ {y} in the order, but u = {u:.6g} sends them to "
+                f"{next_x} and {next_y}; fix the order, or give states without bottom and top"
+            )
+
+
+def _equal(x: Any, y: Any) -> bool:
+    return (
+        np.array_equal(x, y) if isinstance(x, np.ndarray) or isinstance(y, np.ndarray) else x == y
+    )

@@ -1,0 +1,110 @@
+"""The two-bound coupling, for any law with two values: Ising of any signs, and hard-core.
+
+Each site keeps a lower and an upper bound. An attractive edge passes lower to lower, and a
+repulsive edge passes upper to lower; with no repulsive edge these are the two monotone chains of
+Propp and Wilson (1996). A step is one heat-bath sweep. The two kernels give the same bits.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsecftp.jit import kernel
+from sparsecftp.jit.vector import LANES, aligned
+from sparsecftp.models.pairwise import Binary
+from sparsecftp.sampling.coupling import Costs
+from sparsecftp.sampling.two_bound import across_draws, across_sites
+from sparsecftp.sampling.two_bound.scan import lay_out
+from sparsecftp.sampling.two_bound.update import GROUP, UNDECIDED
+
+
+@dataclass
+class _State:
+    key: np.uint64
+    draws: np.ndarray
+    known: np.ndarray  # a row for each draw, or for each block if there are `groups`
+    groups: np.ndarray | None = None
+    lanes: np.ndarray | None = None  # where each draw is among the lanes of all blocks
+
+
+class TwoBounds:
+    """The coupling, which picks the cheaper kernel for each batch of draws."""
+
+    def __init__(self, law: Binary) -> None:
+        self._scan = scan = lay_out(law)
+        self._strips = across_sites.find_strips(scan)
+        self._n = len(law.bias)
+        self._rows = self._n * (2 if scan.signed else 1)
+        self.costs = self._estimate_costs(law)
+
+    def start(self, key: np.uint64, draws: np.ndarray) -> _State:
+        is_first = np.diff(draws // GROUP, prepend=-1) != 0
+        wanted = draws[is_first] // GROUP
+        blocks = -(-len(wanted) // across_draws.GROUPS)
+        if len(draws) * self.costs.alone < blocks * LANES * self.costs.shared:
+            return _State(key, draws, aligned((len(draws), self._rows), UNDECIDED))
+        groups = np.resize(wanted, (blocks, across_draws.GROUPS))
+        lanes = GROUP * (np.cumsum(is_first) - 1) + draws % GROUP
+        return _State(key, draws, aligned((blocks, LANES * self._rows), UNDECIDED), groups, lanes)
+
+    def advance(self, state: _State, begin: int, end: int) -> None:
+        known, key = state.known, state.key
+        if state.groups is None:
+            across_sites.advance(self._scan, self._strips, known, key, state.draws, begin, end)
+        else:
+            across_draws.advance(self._scan, known, key, state.groups, begin, end)
+
+    def undecided(self, state: _State) -> np.ndarray:
+        if state.groups is None:
+            return np.array([np.count_nonzero(x[: self._n] == UNDECIDED) for x in state.known])
+        counts = np.empty(LANES * len(state.known), np.int32)
+        across_draws.count_undecided(self._n, state.known, counts)
+        return counts[state.lanes]
+
+    def read(self, state: _State) -> np.ndarray:
+        if state.groups is None:
+            return (state.known.take(self._scan.position, axis=1) & 1).view(np.int8)
+        row_of = np.full(LANES * len(state.known), -1)
+        row_of[state.lanes] = np.arange(len(state.draws))
+        out = np.empty(len(state.draws) * self._n + LANES, np.int8)
+        across_draws.read(self._scan.position, state.known, row_of, out)
+        return out[:-LANES].reshape(-1, self._n)
+
+    def _estimate_costs(self, law: Binary) -> Costs:
+        scan = self._scan
+        sites = np.diff(scan.chunks.astype(np.int64))
+        entries = np.diff(scan.starts[scan.chunks].astype(np.int64))
+        by_odds = entries > sites * scan.table_degree
+        gathered = np.diff(self._strips.starts) == 0
+        alone = 22 + 40 * by_odds + gathered * (0.5 + 0.5 * by_odds) * (sites + 0.6 * entries)
+        together = 5 + (3 + 13 * by_odds) * sites + (0.25 + by_odds * (not scan.even)) * entries
+        return Costs(
+            alone=float(alone.sum()),
+            shared=float(together.sum()) / LANES,
+            lanes=LANES,
+            batch=LANES * int(np.clip(2**14 // self._rows, 1, 256)),
+            certain=_is_contracting(
+                law.adjacency.indptr, law.adjacency.data, law.scale, scan.signed
+            ),
+        )
+
+
+@kernel
+def _is_contracting(starts: np.ndarray, weights: np.ndarray, scale: float, signed: bool) -> bool:
+    """Whether the bounds provably meet quickly: by Dobrushin's condition, or by Mossel and Sly's."""
+    max_degree, strongest, influence = 0, 0.0, 0.0
+    for v in range(len(starts) - 1):
+        max_degree = max(max_degree, starts[v + 1] - starts[v])
+    for k in range(len(weights)):
+        strongest = max(strongest, abs(weights[k]))
+    if not signed and max(max_degree - 1, 1) * np.tanh(abs(scale) * strongest / 4) <= 0.9:
+        return True
+    for v in range(len(starts) - 1):
+        degree, total = starts[v + 1] - starts[v], 0.0
+        for k in range(starts[v], starts[v + 1]):
+            total += abs(scale * weights[k]) / 4
+        if total > 0.99:  # else Σ tanh is smaller still; and tanh is concave
+            influence = degree * np.tanh(total / degree)
+            if influence > 0.99:
+                return False
+    return True

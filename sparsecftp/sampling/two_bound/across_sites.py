@@ -1,0 +1,168 @@
+"""Sweeps of one draw, with a site of a chunk in each lane. A row of the state is one byte.
+
+In a graph that is numbered with any regularity, the neighbours of consecutive sites are mostly
+consecutive too. The tallies of such a chunk are a few masked loads, its *strips*. Other chunks
+gather their votes one at a time.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select, store
+from sparsecftp.rng import spread, word
+from sparsecftp.sampling.two_bound import update
+from sparsecftp.sampling.two_bound.scan import Scan
+from sparsecftp.sampling.two_bound.update import GROUP, Lane
+
+_ONE = np.uint64(1)
+# With more strips than this for each neighbour, gathering is as quick.
+_STRIPS_PER_NEIGHBOUR = 8
+
+
+class Strips(NamedTuple):
+    """Strip s gives lane i the vote in row offsets[s] + i, if bit i of masks[s] is set."""
+
+    starts: np.ndarray  # by chunk; a chunk without strips gathers
+    offsets: np.ndarray
+    masks: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    bytes: np.ndarray  # rows: lower and upper thresholds
+    reals: np.ndarray  # rows: lower and upper log-odds, slack
+
+
+def find_strips(scan: Scan) -> Strips:
+    """The strips of every chunk whose sites share a table, where they are few."""
+    room = len(scan.entries) // 4 + 2 * LANES * _STRIPS_PER_NEIGHBOUR
+    strips = Strips(np.zeros(len(scan.chunks), "i8"), np.empty(room, "i8"), np.empty(room, "u8"))
+    if scan.even:
+        _find_strips(scan, strips)
+    return Strips(strips.starts, *(array[: strips.starts[-1]] for array in strips[1:]))
+
+
+@kernel
+def _find_strips(scan: Scan, strips: Strips) -> None:
+    for c in range(len(scan.chunks) - 1):
+        first, last = np.int64(scan.chunks[c]), np.int64(scan.chunks[c + 1])
+        degree, end = np.int64(scan.starts[first + 1] - scan.starts[first]), strips.starts[c]
+        strips.starts[c + 1] = end
+        if degree > scan.table_degree or scan.rule_of[first] != scan.rule_of[last - 1]:
+            continue
+        limit = end + degree * min(_STRIPS_PER_NEIGHBOUR, (last - first) // 4)
+        for j in range(degree):
+            slot = end
+            for i in range(last - first):
+                offset = np.int64(scan.entries[np.uint64(scan.starts[first] + degree * i + j)]) - i
+                s = end - 1
+                while s >= slot and strips.offsets[s] != offset:
+                    s -= 1
+                if s < slot:
+                    s, end = end, end + 1
+                    if end > limit:
+                        break
+                    strips.offsets[s], strips.masks[s] = offset, 0
+                strips.masks[s] |= _ONE << np.uint64(i)
+        if end <= limit:
+            strips.starts[c + 1] = end
+
+
+@kernel
+def advance(
+    scan: Scan,
+    strips: Strips,
+    known: np.ndarray,
+    key: np.uint64,
+    draws: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    """Sweep each draw at the times −begin … −(end + 1). `known` needs 64 spare bytes each side."""
+    scratch = _Scratch(np.zeros((2, LANES), np.uint8), np.zeros((3, LANES), np.float32))
+    for k in range(len(draws)):
+        for time in range(begin, end, -1):
+            _sweep(scan, strips, Lane(known[k], 1, 0, key, draws[k], time), scratch)
+
+
+@inline
+def _sweep(scan: Scan, strips: Strips, lane: Lane, scratch: _Scratch) -> None:
+    origins = spread(update.byte_stream(lane.key, lane.draw, lane.time), 2)
+    for c in range(len(scan.chunks) - 1):
+        first, last = np.int64(scan.chunks[c]), np.int64(scan.chunks[c + 1])
+        degree = np.int64(scan.starts[first + 1] - scan.starts[first])
+        high = _bytes(origins, 2 * first, lane.draw)
+        if degree > scan.table_degree:
+            _gather_odds(scan, lane.known, first, last, scratch.reals)
+            low, slack = _bytes(origins, 2 * first + 1, lane.draw), _row(scratch.reals, 2)
+            lower, ties = update.compare_odds(high, low, _row(scratch.reals, 0), slack)
+            upper, upper_ties = update.compare_odds(high, low, _row(scratch.reals, 1), slack)
+            ties |= upper_ties
+        else:
+            if strips.starts[c] < strips.starts[c + 1]:
+                tallies = _add_strips(strips, c, lane.known)
+                at_lower, at_upper = update.thresholds(scan, first, 0, tallies)
+            else:
+                _gather_thresholds(scan, lane.known, first, last, degree, scratch.bytes)
+                at_lower, at_upper = _row(scratch.bytes, 0), _row(scratch.bytes, 1)
+            lower, upper = high < at_lower, high < at_upper
+            ties = (high == at_lower) | (high == at_upper)
+
+        used = ~np.uint64(0) >> np.uint64(LANES + first - last)
+        _put(lane.known, first, used, update.bounds(lower, upper))
+        if scan.signed:
+            _put(lane.known, len(scan.order) + first, used, update.bounds(~upper, ~lower))
+        ties &= used
+        while ties:
+            update.settle(scan, lane, first + np.int64(lowest_bit(ties)))
+            ties &= ties - _ONE
+
+
+@inline
+def _bytes(origins: Any, index: int, draw: int) -> Any:
+    return convert(word(origins, index) >> (8 * (draw % GROUP)), np.uint8)
+
+
+@inline
+def _row(rows: np.ndarray, index: int) -> Any:
+    return load(rows, LANES * index, LANES)
+
+
+@inline
+def _put(known: np.ndarray, first: int, used: Any, bounds: Any) -> None:
+    store(known, first, select(used, bounds, load(known, first, LANES)))
+
+
+@inline
+def _add_strips(strips: Strips, chunk: int, known: np.ndarray) -> Any:
+    tallies = full(np.uint8(0))
+    for s in range(np.uint64(strips.starts[chunk]), np.uint64(strips.starts[chunk + 1])):
+        tallies = select(strips.masks[s], tallies + load(known, strips.offsets[s], LANES), tallies)
+    return tallies
+
+
+@inline
+def _gather_thresholds(
+    scan: Scan, known: np.ndarray, first: int, last: int, degree: int, out: np.ndarray
+) -> None:
+    k, shift = np.uint64(scan.starts[first]), np.uint64(not scan.even)
+    for i in range(last - first):
+        tallies, rule = np.uint64(0), scan.rule_of[np.uint64(first + i)]
+        for _ in range(degree):
+            tallies, k = (tallies << shift) + known[scan.entries[k]], k + _ONE
+        out[0, i] = scan.tables[rule, 0, tallies & np.uint64(15)]
+        out[1, i] = scan.tables[rule, 0, tallies >> np.uint64(4)]
+
+
+@inline
+def _gather_odds(scan: Scan, known: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
+    for i in range(last - first):
+        p = np.uint64(first + i)
+        both, rule = 0, scan.rules[scan.rule_of[p]]
+        for k in range(scan.starts[p], scan.starts[p + _ONE]):
+            x = np.int64(known[scan.entries[k]])  # spread out, so that one sum serves both bounds
+            both += ((x & 1) | (x >> 4) << 32) * (1 if scan.even else scan.strengths[k])
+        out[0, i] = rule.lowest + rule.unit * np.float32(both & (2**32 - 1))
+        out[1, i] = rule.lowest + rule.unit * np.float32(both >> 32)
+        out[2, i] = rule.slack

@@ -1,0 +1,188 @@
+"""A `Binary` law laid out for sweeps.
+
+Sites are coloured greedily, and visited by colour, then by degree, then in their own order. A
+site's place in that order is its *position*. A *chunk* is up to 64 consecutive positions of one
+colour and one degree, which are independent and so may be updated together.
+
+Each neighbour casts a *vote* for the value 1: by being 1 across an attractive edge, and by being
+0 across a repulsive one. The state keeps the bounds on x_p in row p, and those on 1 − x_p in row
+n + p, so an edge is just an *entry* that names the row of its vote, whatever its sign.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import LANES
+from sparsecftp.models.pairwise import Binary
+
+# A table has a threshold for each tally. Where all edges are equally strong, the tally is the
+# number of votes; otherwise it is their pattern, read as a binary number.
+TABLE_SIZE = 16
+_PATTERN_DEGREE = 4
+# Sites without a table weigh their votes in 16 bits up to this degree, and in 32 beyond it.
+NARROW_DEGREE = 64
+# Degrees from this one up share their chunks.
+_HUB_DEGREE = 31
+# Log-odds beyond this are all alike to 16 random bits.
+_SATURATED = 50.0
+
+# A site without a table has log-odds lowest + unit·(weighted votes), give or take log(slack).
+_RULE = np.dtype([("lowest", "f4"), ("unit", "f4"), ("slack", "f4"), ("total", "i4")], align=True)
+
+
+class Scan(NamedTuple):
+    """Arrays by position, except `position` and `law`, which are by site."""
+
+    order: np.ndarray
+    position: np.ndarray
+    chunks: np.ndarray  # the first position of each chunk, and then n
+    starts: np.ndarray
+    entries: np.ndarray
+    strengths: np.ndarray  # of each entry, in units; unset where `even`, or with a table
+    rule_of: np.ndarray  # consecutive sites with the same rule share it
+    rules: np.ndarray
+    tables: np.ndarray  # by rule: the high and the low bytes of 65536·P(1 | tally)
+    even: bool  # whether all edges are equally strong
+    signed: bool  # whether any edge is repulsive
+    table_degree: int  # the largest degree that has a table
+    law: tuple[np.ndarray, np.ndarray, np.ndarray, float, np.ndarray]
+
+
+def lay_out(law: Binary) -> Scan:
+    """The scan of `law`."""
+    rows, n = law.adjacency, len(law.bias)
+    starts, neighbours = rows.indptr.view(np.uint32), rows.indices.view(np.uint32)
+    order, position = np.empty(n, np.uint32), np.empty(n, np.uint32)
+    even, signed = _survey(rows.data, law.scale)
+    scan = Scan(
+        order,
+        position,
+        _order_sites(starts, neighbours, order, position),
+        starts=np.zeros(n + 1, np.uint32),
+        entries=np.empty(rows.nnz, np.uint32),
+        strengths=np.empty(0 if even else rows.nnz, np.int32),
+        rule_of=np.empty(n, np.uint32),
+        rules=np.empty(n, _RULE),
+        tables=np.empty((n, 2, TABLE_SIZE), np.uint8),
+        even=even,
+        signed=signed,
+        table_degree=TABLE_SIZE - 1 if even else _PATTERN_DEGREE,
+        law=(starts, neighbours, rows.data, law.scale, law.bias),
+    )
+    n_rules = _fill(scan)
+    return scan._replace(rules=scan.rules[:n_rules], tables=scan.tables[:n_rules])
+
+
+@kernel
+def _survey(weights: np.ndarray, scale: float) -> tuple[bool, bool]:
+    even, signed = True, False
+    for k in range(len(weights)):
+        even &= abs(weights[k]) == abs(weights[0])
+        signed |= scale * weights[k] < 0
+    return even or scale == -np.inf, signed
+
+
+@kernel
+def _order_sites(
+    starts: np.ndarray, neighbours: np.ndarray, order: np.ndarray, position: np.ndarray
+) -> np.ndarray:
+    """Fill `order` and `position`, and give the chunks."""
+    n, n_degrees = len(order), _HUB_DEGREE + 1
+    group, n_colours = position, 0  # colour·n_degrees + degree
+    taken_by = np.zeros(n + 1, np.uint32)
+    for v in range(n):
+        for k in range(starts[v], starts[v + 1]):
+            if neighbours[k] > v:
+                break
+            taken_by[group[neighbours[k]] // np.uint32(n_degrees)] = v + 1
+        colour = 0
+        while taken_by[colour] == v + 1:
+            colour += 1
+        n_colours = max(n_colours, colour + 1)
+        group[v] = colour * n_degrees + min(np.int64(starts[v + 1] - starts[v]), _HUB_DEGREE)
+
+    cursor = np.zeros(n_colours * n_degrees, np.uint32)
+    for v in range(n):
+        cursor[group[v]] += 1
+    chunks, n_chunks, first = np.empty(len(cursor) + n // LANES + 1, np.uint32), 0, 0
+    for g in range(len(cursor)):
+        cursor[g], first = first, first + cursor[g]
+        for p in range(cursor[g], first, LANES):
+            chunks[n_chunks], n_chunks = p, n_chunks + 1
+    chunks[n_chunks] = n
+    for v in range(n):
+        g = group[v]
+        position[v] = p = cursor[g]
+        order[p], cursor[g] = v, p + 1
+    return chunks[: n_chunks + 1]
+
+
+@kernel
+def _fill(scan: Scan) -> int:
+    """Write the entries and the rules, and give the number of rules."""
+    starts, neighbours, weights, scale, bias = scan.law
+    n, n_rules, end = len(scan.order), 0, np.uint64(0)
+    log_odds = np.empty(TABLE_SIZE)
+    last_degree, last_lowest, last_bias = -1, 0.0, 0.0
+    for p in range(n):
+        v = scan.order[p]
+        first, degree, lowest = starts[v], np.int64(starts[v + 1] - starts[v]), bias[v]
+        for k in range(first, starts[v + 1]):
+            coupling = _coupling(scale, weights[k], bias[v])
+            scan.entries[end] = scan.position[neighbours[k]] + (n if coupling < 0 else 0)
+            end += np.uint64(1)
+            lowest += min(coupling, 0.0)
+        scan.starts[p + 1] = end
+        same = abs(lowest - last_lowest) < 1e-14 if scale > -np.inf else bias[v] == last_bias
+        if not (same and scan.even and degree == last_degree):
+            if degree <= scan.table_degree:
+                _write_table(scan, n_rules, v, lowest, log_odds)
+            else:
+                _write_rule(scan, n_rules, p, lowest)
+            n_rules, last_degree, last_lowest, last_bias = n_rules + 1, degree, lowest, bias[v]
+        scan.rule_of[p] = n_rules - 1
+    return n_rules
+
+
+@inline
+def _coupling(scale: float, weight: float, bias: float) -> float:
+    """What an edge adds to the log-odds. A forbidden pair is a penalty that outweighs the bias."""
+    return scale * weight if scale > -np.inf else -max(bias, 0.0) - _SATURATED
+
+
+@inline
+def _write_table(scan: Scan, index: int, v: int, lowest: float, log_odds: np.ndarray) -> None:
+    starts, _, weights, scale, bias = scan.law
+    log_odds[0], size = lowest, 1
+    for k in range(starts[v + 1] - 1, starts[v] - 1, -1):
+        step, added = abs(_coupling(scale, weights[k], bias[v])), 1 if scan.even else size
+        for j in range(size, size + added):
+            log_odds[j] = log_odds[j - added] + step
+        size += added
+    for tally in range(size):
+        threshold = min(int(65536 / (1 + math.exp(-log_odds[tally]))), 65535)
+        scan.tables[index, 0, tally], scan.tables[index, 1, tally] = threshold >> 8, threshold & 255
+
+
+@inline
+def _write_rule(scan: Scan, index: int, p: int, lowest: float) -> None:
+    starts, _, weights, scale, bias = scan.law
+    v = scan.order[p]
+    first, degree = starts[v], np.int64(starts[v + 1] - starts[v])
+    unit, total, error = abs(_coupling(scale, weights[first], bias[v])), degree, 0.0
+    if not scan.even:
+        unit = total = 0
+        for j in range(degree):
+            unit += abs(scale * weights[first + j])
+        unit /= 2**15 - NARROW_DEGREE if degree <= NARROW_DEGREE else 2**30
+        for j in range(degree):
+            exact = abs(scale * weights[first + j])
+            scan.strengths[scan.starts[p] + j] = strength = round(exact / unit) if unit else 0
+            total, error = total + strength, error + abs(exact - strength * unit)
+    rule = scan.rules[index]
+    rule.lowest = min(max(lowest, -unit * total - error - _SATURATED), _SATURATED)
+    rule.unit, rule.total = unit, total
+    rule.slack = math.exp(error + 4e-7 * (abs(rule.lowest) + unit * total))  # float32 rounding
