@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsecftp.errors import InputError
 from sparsecftp.graph.files import scan
+from sparsecftp.graph.files.decimals import read_decimals
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 # pandas writes 7.0, R writes 1e+05, and numpy.savetxt writes 7.000000000000000000e+00.
@@ -112,6 +113,14 @@ class Cells:
             )
         return values.astype(np.int32)
 
+    def holds(self, label: str) -> bool:
+        """Whether any cell is `label`."""
+        data, wanted = np.frombuffer(self.text, np.uint8), label.encode()
+        ends = self.end[self.end - self.begin == len(wanted)]
+        for back, byte in enumerate(reversed(wanted), start=1):
+            ends = ends[data[ends - back] == byte]
+        return len(ends) > 0
+
     def distinct(self) -> tuple[list[str], np.ndarray]:
         """The different texts in the order that they first appear, and which one each cell has."""
         data = np.frombuffer(self.text, np.uint8)
@@ -122,7 +131,7 @@ class Cells:
             bits += 2
         if not scan.all_equal(data, self.begin, self.end, firsts):  # two texts share a hash
             _, index, inverse = np.unique(self.texts(), return_index=True, return_inverse=True)
-            firsts = index[inverse]
+            firsts[:] = index[inverse]
         kept, codes = _ranks(firsts)
         return self[kept].texts(), codes
 
@@ -153,10 +162,10 @@ class Cells:
     def _decimals(self) -> tuple[np.ndarray, bool]:
         values = np.empty(len(self))
         data = np.frombuffer(self.text, np.uint8)
-        return values, scan.read_decimals(data, self.begin, self.end, values)
+        return values, read_decimals(data, self.begin, self.end, values)
 
     def _long_floats(self, column: "Cells") -> list[float]:
-        """These cells of `column`, which are not short decimals, as Python reads them."""
+        """These cells of `column`, which the compiled reader left, as Python reads them."""
         texts = self.texts("replace")
         values = list(map(to_float, texts))
         commas = [k for k, text in enumerate(texts) if "," in text and not math.isnan(values[k])]

@@ -8,38 +8,32 @@ import numpy as np
 from sparsecftp import limits
 from sparsecftp.errors import InputError
 from sparsecftp.graph.files.edges import Edges, numbered_edges, require_count
-from sparsecftp.graph.files.table import Table, split
+from sparsecftp.graph.files.table import SAMPLE, Table, split
 
 KONECT = re.compile(rb"\s*%\s*(sym|asym|bip)\b[ \t]*(\w*).*\n(?:\s*%[ \t]*(\d[\d \t]*)\n)?", re.I)
 DIMACS = re.compile(rb"(?:\s*+[c%#].*\n)*+\s*p[ \t]+[a-z]+[ \t]+\d+[ \t]+\d+", re.IGNORECASE)
 
 
 def is_gset(table: Table) -> bool:
-    """Whether the first row counts the nodes and edges. If it may be an edge too, that is an error."""
-    counts, rows = table.integers(0), table[1:]
-    if (
-        not counts
-        or not len(rows)
-        or len(counts) < 2
-        or counts[:-1] not in ([counts[0]], [counts[0]] * 2)
-    ):
+    """Whether the first row counts the nodes and edges. A doubt is an error."""
+    counts, rows = table.integers(0) or [], table[1:]
+    square = len(counts) == 3 and counts[0] == counts[1]  # n n m, as in Matrix Market
+    if not (len(counts) == 2 or square) or not len(rows):
         return False
     n, m = counts[0], counts[-1]
     if len(counts) != rows.widths[0]:
         return rows.widths[0] in (2, 3) and (rows.widths[:-1] == rows.widths[0]).all()
-    if not (m == len(rows) or m > max(n, len(rows)) > 0) or rows.widths.min() < 2:
+    cut_short = m > max(n + 1, len(rows)) and len(rows) >= 5
+    if not (m == len(rows) > 1 or cut_short) or rows.widths.min() < 2:
         return False
-    ends = rows.columns(0, 1)
-    if not ends[:100].floats().max() <= n or not ends.floats().max() <= n:
+    if not all(part.columns(0, 1).floats().max() <= n for part in (rows[:SAMPLE], rows)):
         return False
-    if m == len(rows) and (m >= 10 or m > n):
+    if not cut_short and (m > n + 1 or m >= max(n, 10)):
         return True
-    if m != len(rows) and len(rows) < 5:
-        return False
     raise table.error(
         0,
         f"{' '.join(table.row(0))!r} may be an edge, or the numbers of nodes and edges"
-        f"{' of a file that is cut short' * (m != len(rows))}; "
+        f"{' of a file that is cut short' * cut_short}; "
         "pass format='edgelist' or format='gset'",
     )
 
@@ -116,8 +110,9 @@ def read_dimacs(text: bytes) -> Edges:
     if (unknown := ~bare & ~np.isin(kinds, list(b"eanvdx"))).any():
         raise table.error(unknown.argmax(), "a DIMACS line starts with c, e, a or n; correct it")
     listed = bare | np.isin(kinds, list(b"ea"))
-    rows = table[listed].after(0 if bare.any() else 1)
-    rows.require_width(2, 3)
+    letters = int(not bare.any())
+    table[listed].require_width(letters + 2, letters + 3)
+    rows = table[listed].after(letters)
     edges = numbered_edges(rows, n, weighted=(rows.widths == 3).any())
     # Some classic instances count each edge twice, though they list it once.
     if not (m == 2 * len(rows) >= 200 and len(np.unique(np.sign(np.diff(edges.ends)))) == 1):

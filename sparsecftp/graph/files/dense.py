@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsecftp.graph.files.cells import as_labels, is_missing, is_number
+from sparsecftp.graph.files.cells import as_labels, is_missing, is_number, to_float
 from sparsecftp.graph.files.header import MAX_PREAMBLE, key, named_ends
 from sparsecftp.graph.files.table import Table
 
@@ -28,20 +28,45 @@ class _Layout:
 def is_matrix(table: Table) -> bool:
     """Whether `table` is a matrix and not a list of edges. If it may be both, that is an error."""
     layout = _layout(table)
-    if layout is None or (layout.header and named_ends(layout.header) and not layout.labelled):
-        return False
-    n = len(layout.body)
-    if layout.is_labelled_alike() or n + layout.labelled > 4:
+    if layout and layout.is_labelled_alike():
         return True
-    values = layout.body.after(layout.labelled).flat().floats().reshape(n, n)
-    if n < 2 or np.isnan(values).any() or named_ends(layout.header or []):
+    top = [table.row(k) for k in range(min(len(table), MAX_PREAMBLE))]
+    if any(len(row) <= table.widths[-1] and named_ends(row) for row in top):
         return False
-    symmetric, hollow = np.array_equal(values, values.T), not values.diagonal().any()
+    if layout is None:
+        return len(table) < table.widths.max() + MAX_PREAMBLE and _starts_a_matrix(top)
+    return len(layout.body) + layout.labelled > 4 or _is_small_matrix(layout)
+
+
+def _starts_a_matrix(top: list[list[str]]) -> bool:
+    """Whether these first rows are those of a matrix, although the table is not square."""
+    for header, first, second in zip(top, top[1:], [*top[2:], []], strict=False):
+        labels = [first[0], *second[:1]]
+        if header[1 : 1 + len(labels)] == labels and all(map(is_number, first[1:])):
+            if not header[0] and len(header) > 2 and not first[0].isdigit():
+                return True
+            if len(header) > 4 and not is_number(header[0]):
+                return True
+        if len(first) == len(second) > 3 and all(map(is_number, first + second)):
+            a, b, c, d = map(to_float, first[:2] + second[:2])
+            return a == d == 0 and b == c
+    return False
+
+
+def _is_small_matrix(layout: _Layout) -> bool:
+    """Whether a square with no more columns than an edge list has is a matrix."""
+    n = len(layout.body)
+    values = layout.body.after(layout.labelled).flat().floats().reshape(n, n)
+    if n < 2 or np.isnan(values[:, :2]).any():
+        return False
+    symmetric = np.array_equal(values, values.T, equal_nan=True)
+    hollow = not values.diagonal().any()
     if layout.labelled:
-        names = layout.row_labels() or []
-        return symmetric and (hollow or not any(map(is_number, names)))
+        if n == 2 or any(map(is_number, layout.row_labels() or [])):
+            return symmetric and hollow
+        return symmetric or hollow
     ends = values[:, :2]
-    if (ends < 0).any() or (ends != np.floor(ends)).any():
+    if (ends != np.floor(ends)).any() or (symmetric and (ends < 0).any()):
         return True
     if hollow and n > 2:
         return True
@@ -67,9 +92,10 @@ def read_matrix(table: Table) -> tuple[Sequence[Hashable], np.ndarray]:
     """The labels and the entries, with the columns in the order of the rows."""
     layout = _layout(table)
     if layout is None:
-        rows = table[[any(map(is_number, table.row(k)[1:])) for k in range(len(table))]]
-        if len(rows) > 1:
-            rows[1:].require_width(rows.widths[1], rows.widths[1])
+        top = table[: MAX_PREAMBLE + 1]
+        first = next((k for k in range(len(top)) if _has_entries(top.row(k))), 0)
+        width = table.widths[first:].max()
+        table[first:].require_width(width, width)
         raise table.error(
             -1,
             f"a matrix must be square, but the file ends after {len(table)} row(s), the last of "
@@ -98,7 +124,6 @@ def read_matrix(table: Table) -> tuple[Sequence[Hashable], np.ndarray]:
 def _layout(table: Table) -> _Layout | None:
     """The way that the rows make a square, under a header and a title if there are any."""
     width = int(table.widths[-1])
-    fits = []
     for labelled in (True, False):
         n = width - labelled
         above = len(table) - n
@@ -109,10 +134,13 @@ def _layout(table: Table) -> _Layout | None:
             continue
         header = _header(table[:above], n, labelled) if above else None
         layout = _Layout(body, labelled, header)
+        # An empty corner belongs to a header, over rows that have labels.
+        if body.row(0)[0] == "" or (above and not labelled and table.row(above - 1)[0] == ""):
+            continue
         titles = [table.row(k) for k in range(above - bool(header))]
         if all(_is_title(row, width) for row in titles) and _is_credible(layout, table):
-            fits.append(layout)
-    return fits[0] if fits else None
+            return layout
+    return None
 
 
 def _header(above: Table, n: int, labelled: bool) -> list[str] | None:
@@ -130,14 +158,18 @@ def _is_credible(layout: _Layout, table: Table) -> bool:
     corner = table.row(-len(layout.body) - 1)[0] if header else ""
     if header and all(map(is_number, header)):
         if not rows:
-            return len(header) > 2 and _is_default(header)
+            return _is_default(header)
         if layout.is_labelled_alike():
             full = table.widths[-len(rows) - 1] > len(header)
             return not (full and is_number(corner))
         return not is_number(corner) and _is_default(header) and not any(map(is_number, rows))
     if rows and all(map(is_number, rows)):
-        return bool(header) and _is_default(rows) and (not corner or corner == (header or "")[0])
-    return True
+        return header is not None and _is_default(rows) and corner in ("", header[0])
+    return bool(rows) or all(map(is_number, layout.body.columns(0).texts("replace")[:2]))
+
+
+def _has_entries(row: list[str]) -> bool:
+    return is_number(row[-1]) and row[0] != ""
 
 
 def _is_text(row: list[str]) -> bool:

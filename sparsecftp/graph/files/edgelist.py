@@ -13,7 +13,9 @@ from sparsecftp.graph.files.header import Columns, key, split_header
 from sparsecftp.graph.files.table import SAMPLE, Table
 
 _SNAP_SIZE = re.compile(r"#\s*Nodes:\s*(\d{1,99})\s+Edges:\s*(\d{1,99})", re.IGNORECASE)
-_NOT_A_WEIGHT = re.compile(r".*(time|date|stamp|year).*|ts|t|(edge)?id|key|label|type|layer|index")
+_NOT_A_WEIGHT = re.compile(
+    r".*(time|date|stamp|year).*|ts|t|(edge)?id|key|label|type|layer|index|x|row|no|unnamed0"
+)
 _DICT_ITEM = re.compile(r"""['"]([^'"]*)['"]: *(?:np\.\w+\()?['"]?([^,'")}]*)""")
 # Unix times from 1985 to 2039, in seconds and in milliseconds.
 _EPOCHS = ((4.7e8, 2.2e9), (4.7e11, 2.2e12))

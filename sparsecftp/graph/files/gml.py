@@ -84,4 +84,4 @@ def _typed(fields: dict[str, str]) -> dict[str, Any]:
 def _value(value: str) -> Any:
     if re.fullmatch(r"[-+]?[0-9]{1,18}", value):
         return int(value)
-    return to_float(value) if is_number(value) else _text(value)
+    return to_float(value) if is_number(value) or value.lower() == "nan" else _text(value)

@@ -13,13 +13,13 @@ from sparsecftp.graph.files.table import SAMPLE, Table
 MAX_PREAMBLE = 12
 
 _SUFFIX = r"(node|vertex)?(id|name|label|index)?"
-_SOURCE = re.compile(rf"(node)?(source|src|from|tail|origin|sender|start|parent|ego){_SUFFIX}")
-_TARGET = re.compile(
+_SOURCE = rf"(node)?(source|src|from|tail|origin|sender|start|parent|ego){_SUFFIX}"
+_TARGET = (
     r"(node)?(target|tgt|trg|dst|dest|destination|to|head|sink|receiver|recipient|end|child|alter)"
     + _SUFFIX
 )
 _WEIGHTS = ("weight", "weights", "edgeweight", "w", "wt", "coupling", "value", "strength")
-_ROW_NUMBERS = re.compile(r"|unnamed0|x|id|edge|edgeid|index|row|no")
+_ASIDE = re.compile(r"|unnamed0|x|id|edge|edgeid|index|row|no|weight|time|date|year")
 _PAIR = re.compile(r"(.*)(?:0 \1[1]|1 \1[2]|a \1b|i \1j|u \1v|x \1y)")
 _NOUNS = re.compile(r"(node|vertex|id|var|col|column|name|gene|protein|user|person|item)+")
 
@@ -101,8 +101,12 @@ def _columns(names: list[str], body: Table) -> Columns:
         names = ["", *names]  # R's write.table has no heading over its row names
     if ends := named_ends(names):
         return Columns(names, *ends)
-    indexed = len(names) > 2 and _ROW_NUMBERS.fullmatch(key(names[0])) and _counts_rows(body)
-    return Columns(["", *names[1:]], 1, 2) if indexed or not names[0] else Columns(names)
+    keys = list(map(key, names))
+    for j in range(1, len(names) - 1):
+        if _PAIR.fullmatch(f"{keys[j]} {keys[j + 1]}") and all(map(_ASIDE.fullmatch, keys[:j])):
+            return Columns(names, j, j + 1)
+    first = int(len(names) > 2 and keys[0] in ("", "unnamed0", "weight"))
+    return Columns(names, first, first + 1)
 
 
 def _counts_rows(body: Table) -> bool:
@@ -131,12 +135,8 @@ def _is_numeric(row: Collection[str]) -> bool:
 
 def _recur(labels: list[str], rows: Table) -> bool:
     """Whether either of `labels` is also an end of an edge among `rows`."""
-    for label in labels:
-        if label and rows.cells.text.count(label.encode()) > 1:
-            for part in (rows[:SAMPLE], rows):
-                if label in part[part.widths > 1].columns(0, 1).distinct()[0]:
-                    return True
-    return False
+    parts = (part[part.widths > 1].columns(0, 1) for part in (rows[:SAMPLE], rows))
+    return any(ends.holds(label) for ends in parts for label in labels if label)
 
 
 def _is_preamble(table: Table, rows: list[list[str]], k: int, trust: bool) -> bool:
@@ -147,11 +147,14 @@ def _is_preamble(table: Table, rows: list[list[str]], k: int, trust: bool) -> bo
     numeric = [all(_is_numeric(other[j : j + 1]) for other in typical) for j in range(width)]
     if not row[0] and len(row) > 2 and _counts_rows(table[k + 1 :]):
         return True
-    if _is_numeric(row):
+    below = [cell for other in later for cell in other[:2]]
+    if _is_numeric(row):  # pandas calls its columns 0, 1, 2 if they have no names
+        unnamed = row == list(map(str, range(width))) and not any(map(is_number, below))
+        return unnamed and not _recur(row[:2], table[k + 1 :])
+    # In a title such as "Network 7", the number is no sign of an edge.
+    numbered = all(numeric[:2]) or len(row) != width
+    if _recur([x for x in row[:2] if not (numbered and is_number(x))], table[k + 1 :]):
         return False
-    if _recur([x for x in row[:2] if not is_number(x) or len(row) == width], table[k + 1 :]):
-        if not (is_number(row[1 % len(row)]) and all(numeric[:2]) and _is_word(row[0])):
-            return False
     if len(row) != width or row[1:2] == [""]:
         return True
     if any(numeric[j] and _is_word(row[j]) for j in range(2, width)):
@@ -159,7 +162,6 @@ def _is_preamble(table: Table, rows: list[list[str]], k: int, trust: bool) -> bo
     words = [_is_word(cell) for cell in row[:2]]
     if len(row) < 2 or not any(words):
         return False
-    below = [cell for other in later for cell in other[:2]]
     if all(words) and (any(numeric[:2]) or _is_pair(row, below) or named_ends(later[0])):
         return True
     if k + 2 < len(rows) and _is_preamble(table, rows, k + 1, trust=True):

@@ -25,7 +25,7 @@ def is_metis(table: Table, named: bool) -> bool:
         except InputError:
             pass
     ragged = len(np.unique(rows.widths)) > (1 if named else 2)
-    return ragged and len(rows) <= n
+    return (ragged or (named and not len(rows))) and len(rows) <= n
 
 
 def read_metis(table: Table) -> Edges:
@@ -54,7 +54,7 @@ def read_metis(table: Table) -> Edges:
             f"node {tails[k] + 1} lists {heads[k] + 1}, which does not list it; "
             "METIS needs each edge from both ends, and an empty line for an isolated node",
         )
-    require_count(rows, np.count_nonzero(tails <= heads), m, "edges")
+    require_count(rows, int(np.sum(tails <= heads)), m, "edges")
     edges = Edges(range(1, n + 1), np.column_stack([tails, heads]), mutual=True)
     if leading:
         require_count(rows, len(rows), n, "nodes")

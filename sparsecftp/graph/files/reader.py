@@ -40,7 +40,7 @@ FORMATS = ("edgelist", "gset", "matrix", "metis", *_ANNOUNCED, "graphml", "gexf"
 _XML = re.compile(rb"(\xef\xbb\xbf)?\s*<([?!]|(\w+:)?(graphml|gexf)\b)")
 _FOREIGN = {
     "JSON": rb"""\s*(\{\s*["}]|\[\s*[\[{])""",
-    "Graphviz": rb"(\s*(//|/\*|#).*\n)*\s*(strict )?(di)?graph\b[^\n{]*\s*\{\s",
+    "Graphviz": rb"(\s*+(//|/\*|#).*\n)*+\s*(strict )?(di)?graph\b[^\n{]*\s*\{\s",
     "UCINET DL": rb"\s*dl[\s,]+n\s*=",
     "GDF": rb"\s*nodedef>",
     "HTML": rb"\s*<(!doctype html|html)",

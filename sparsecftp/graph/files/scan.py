@@ -1,16 +1,15 @@
-"""The compiled loops under `Table`: find the cells, read short numbers, and number the labels.
+"""The compiled loops under `Table`: find the cells, and tell which are the same.
 
 They work on the file's bytes, so no Python object is made for a cell.
 """
+
+from typing import Any
 
 import numpy as np
 
 from sparsecftp.jit import inline, kernel
 
-TAB, NEWLINE, SPACE, QUOTE, HASH, OPEN, CLOSE, MINUS, POINT, ZERO, BRACE = b'\t\n "#()-.0{'
-
-# Whole numbers and powers of ten of this many digits are exact, so their quotient is well rounded.
-EXACT_DIGITS = 15
+TAB, NEWLINE, SPACE, QUOTE, HASH, OPEN, CLOSE, BRACE = b'\t\n "#(){'
 ONE = np.uint32(1)
 
 
@@ -25,7 +24,7 @@ def _ends_cell(byte: int, separator: int) -> bool:
 
 
 @inline
-def _find(data: np.ndarray, at: int, byte: int) -> int:
+def _find(data: np.ndarray, at: Any, byte: int) -> Any:
     """The next `byte`, or else the end of the line."""
     while data[at] != byte and data[at] != NEWLINE:
         at += ONE
@@ -33,7 +32,7 @@ def _find(data: np.ndarray, at: int, byte: int) -> int:
 
 
 @inline
-def _closing_quote(data: np.ndarray, at: int) -> int:
+def _closing_quote(data: np.ndarray, at: Any) -> Any:
     at = _find(data, at + ONE, QUOTE)
     while data[at] == QUOTE and data[at + ONE] == QUOTE:
         at = _find(data, at + ONE + ONE, QUOTE)
@@ -48,7 +47,7 @@ def find_cells(
     begin: np.ndarray,
     end: np.ndarray,
     starts: np.ndarray,
-) -> int:
+) -> Any:
     """Set the bounds of each cell and the first cell of each row, and count the rows.
 
     `data` ends with a newline, and comments[a, b] says whether the bytes a, b open a comment.
@@ -95,30 +94,6 @@ def find_cells(
             starts[rows] = cells
         at = _find(data, at, NEWLINE) + ONE
     return rows
-
-
-@kernel
-def read_decimals(data: np.ndarray, begin: np.ndarray, end: np.ndarray, out: np.ndarray) -> bool:
-    """Set `out` to each short decimal, or else NaN. Are all of them plain integers, unlike 007?"""
-    plain = True
-    for k in range(len(out)):
-        negative = data[begin[k]] == MINUS
-        left = np.uint32(begin[k] + negative)
-        value, digits, scale = 0, 0, 0.0
-        for at in range(left, end[k]):
-            if ZERO <= data[at] <= ZERO + 9:
-                value, digits, scale = 10 * value + data[at] - ZERO, digits + 1, 10 * scale
-            elif data[at] == POINT and scale == 0:
-                scale = 1.0
-            else:
-                digits = 0
-                break
-        if 0 < digits <= EXACT_DIGITS:
-            out[k] = (-value if negative else value) / max(scale, 1.0)
-            plain &= scale == 0 and (data[left] != ZERO or end[k] == begin[k] + 1)
-        else:
-            out[k], plain = np.nan, False
-    return plain
 
 
 @kernel

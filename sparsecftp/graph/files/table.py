@@ -93,7 +93,7 @@ def split(text: bytes, separator: str = " ", comments: str = "%#", *, tags: bool
     opens_comment[list(comments.encode())] = True
     if tags:
         opens_comment[scan.HASH, [*string.ascii_letters.encode(), *range(128, 256)]] = False
-    lines = np.count_nonzero(data == scan.NEWLINE)
+    lines = int(np.count_nonzero(data == scan.NEWLINE))
     most = lines + np.count_nonzero(data == ord(separator)) + np.count_nonzero(data == scan.TAB)
     begin, end = np.empty(most, np.uint32), np.empty(most, np.uint32)
     starts = np.empty(lines + 1, np.int64)
@@ -125,33 +125,40 @@ def read_table(text: bytes) -> Table:
 
 def _separator(lines: list[str]) -> str:
     """The separator that the later lines, which are past any title, all have."""
-    lines = lines[len(lines) // 2 :]
+    later = lines[len(lines) // 2 :]
     for separator in "\t;,|":
-        having = [line for line in lines if separator in line.strip()]
-        if 2 * len(having) >= max(len(lines), 1) and not _is_spaced(having, separator):
-            rival = "," if separator == ";" else None
-            if not (rival and _splits_better(lines, rival, separator)):
-                return separator
+        having = [line for line in later if separator in line.strip()]
+        if 2 * len(having) < max(len(later), 1):
+            continue
+        if separator == "\t":
+            spaced = _has_loose_tabs([line for line in lines if "\t" in line])
+        else:
+            spaced = _has_only_decimal_commas(having, separator)
+        if not spaced and not (separator == ";" and _has_steadier_commas(later)):
+            return separator
     return " "
 
 
-def _splits_better(lines: list[str], rival: str, separator: str) -> bool:
-    """Whether every line has the same number of `rival`, but not of `separator`."""
-    counts = [{line.count(mark) for line in lines} for mark in (rival, separator)]
-    return len(counts[0]) == 1 and counts[0] != {0} and len(counts[1]) > 1
+def _has_loose_tabs(lines: list[str]) -> bool:
+    """Whether tabs are mere white space: mixed with spaces between numbers, or used to align."""
+    if any(" " in cell.strip() for line in lines for cell in line.split("\t")):
+        return all(is_number(word) for line in lines[len(lines) // 2 :] for word in line.split())
+    uneven = len({line.count("\t") for line in lines}) > 1
+    return uneven and len({len(line.split()) for line in lines}) == 1
 
 
-def _is_spaced(lines: list[str], separator: str) -> bool:
-    """Whether white space is what parts the cells, although each line has `separator`."""
+def _has_only_decimal_commas(lines: list[str], separator: str) -> bool:
+    """Whether `separator` stands only inside numbers that spaces part, as in `a b 0,5`."""
     rows = [line.split() for line in lines]
-    if separator == "\t":
-        numeric = all(is_number(word) for row in rows for word in row)
-        mixed = any(" " in cell.strip() for line in lines for cell in line.split("\t"))
-        aligned = len({line.count("\t") for line in lines}) > 1 and len(set(map(len, rows))) == 1
-        return numeric if mixed else aligned
     marked = [word for row in rows for word in row if separator in word]
     decimal = all(is_number(word) and word.strip(",") == word for word in marked)
     return decimal and min(map(len, rows)) > 1
+
+
+def _has_steadier_commas(lines: list[str]) -> bool:
+    """Whether every line has the same number of commas, but not of semicolons."""
+    commas, semicolons = ({line.count(mark) for line in lines} for mark in ",;")
+    return len(commas) == 1 and commas != {0} and len(semicolons) > 1
 
 
 def _has_tags(text: bytes, first_row: bytes, separator: str) -> bool:

@@ -81,7 +81,8 @@ def _has_decimal_commas(body: Table, position: dict[str, int]) -> bool:
     rows = [body.row(k) for k in range(min(len(body), 100))]
     digits = all(row[0].lstrip("-").isdigit() and row[-1].lstrip("-").isdigit() for row in rows)
     labels = body.columns(0).texts()
-    return digits and sum(label in position for label in set(labels)) <= len(body) // 2
+    unlike_labels = len(set(labels)) < len(labels) or any(x.startswith("-") for x in labels)
+    return digits and unlike_labels and len(set(labels) & position.keys()) <= len(body) // 2
 
 
 def _in_node_order(body: Table, n: int) -> np.ndarray:
@@ -112,5 +113,5 @@ def _rows_by_node(body: Table, nodes: Sequence[Hashable], position: dict[str, in
         k = rows[found[repeated.argmax()]]
         raise body.error(k, f"the node {nodes[found[k]]!r} is listed twice; keep one row")
     if (rows < 0).any():
-        raise InputError(f"the node {nodes[rows.argmin()]!r} has no value; give it a row")
+        raise InputError(f"the node {nodes[int(rows.argmin())]!r} has no value; give it a row")
     return rows

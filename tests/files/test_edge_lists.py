@@ -1,0 +1,263 @@
+import bz2
+import gzip
+import lzma
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import sparsecftp as sc
+from sparsecftp import limits
+from sparsecftp.graph.files import scan
+
+NAMED = (["a", "b", "c"], {("a", "b"): 0.5, ("b", "c"): -2})
+NUMBERED = ([1, 2, 3], {(1, 2): 0.5, (2, 3): -2})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b 0.5\nb c -2\n",
+        "a b 0.5\r\nb c -2",
+        "a b 0.5\rb c -2\r",
+        "\ufeffa,b,0.5\nb,c,-2\n",
+        "a;b;0,5\nb;c;-2\n",
+        "a\tb\t0,5\nb\tc\t−2\n",
+        "a b 0,5\nb c -2\n",
+        "a|b|5e-1\nb|c|-2.\n",
+        "a, b, .5\nb, c, -2\n",
+        "  a \t b  0.5  \n\n\tb   c -2 # strong\n",
+        "a\t\tb\t0.5\nb\tc\t-2\n",
+        '"a","b","0,5"\n"b","c","-2"\n',
+        "sep=;\na;b;0,5\nb;c;-2\n",
+        "a b 0.5\nb a 0.5\nb c -2\n",
+        "# one\n% two\na b 0.5\n#a c 1\nb c -2\n",
+        "Source,Target,Weight\na,b,0.5\n,,\nb,c,-2\n,,\n",
+        "WEIGHT,TARGET,SOURCE\n0.5,b,a\n-2,c,b\n",
+        "Source,Target,Type,Id,Label,Weight\na,b,Undirected,0,,0.5\nb,c,Undirected,1,,-2\n",
+        "id,node1,node2,r\n1,a,b,0.5\n2,b,c,-2\n",
+        "weight,who,whom\n0.5,a,b\n-2,b,c\n",
+        "gene1,gene2,score\na,b,0.5\nb,c,-2\n",
+        "who whom how\na b 0.5\nb c -2\n",
+        "from,to,year,strength\na,b,1990,0.5\nb,c,1991,-2\n",
+        "My small network\na b 0.5\nb c -2\n",
+        "My small network\nsource target weight\na b 0.5\nb c -2\n",
+        "Links from A to B\na b 0.5\nb c -2\n",
+        "Survey, 2020;;\nWave 2;;\n;;\nfrom;to;weight\na;b;0,5\nb;c;-2\n",
+        "Survey, wave, two\nperson,friend,liking\na,b,0.5\nb,c,-2\n",
+        '"","from","to","weight"\n"1","a","b",0.5\n"2","b","c",-2\n',
+        '"","V1","V2","V3"\n"1","a","b",0.5\n"2","b","c",-2\n',
+        '"from" "to" "weight"\n"1" "a" "b" 0.5\n"2" "b" "c" -2\n',
+        '"V1" "V2" "V3"\n"1" "a" "b" 0.5\n"2" "b" "c" -2\n',
+        ",0,1,2\n0,a,b,0.5\n1,b,c,-2\n",
+        "0,1,2\na,b,0.5\nb,c,-2\n",
+        ",from,to,weight\n,a,b,0.5\n,b,c,-2\n",
+        "# source target time weight\na b 7 0.5\nb c 8 -2\n",
+        "a b {'weight': 0.5, 'kind': 'x, y'}\nb c {'weight': np.float64(-2.0)}\n",
+        "a,b,{'kind': 1, 'weight': 0.5}\nb,c,{'weight': -2}\n",
+    ],
+)
+def test_named_edges_read_alike_however_they_are_saved(read, text):
+    assert read(text) == NAMED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2 0.5\n2 3 -2\n",
+        "2 3 -2\n1 2 0.5\n",
+        "1 2\t0.5\n2 3\t-2\n",
+        "1;2;0,5\n2;3;-2\n",
+        "u v w\n1 2 0.5\n2 3 -2\n",
+        "https://example.org/graph\n# Nodes: 3 Edges: 2\n1 2 0.5\n2 3 -2\n",
+        "id,boss,weight\n1,2,0.5\n2,3,-2\n",
+        "3 2\n1 2 0.5\n2 3 -2\n",
+        "1,2.0,0.5\n2,3.0,-2\n",
+        "1.000e+00 2.000e+00 5.000e-01\n2.000e+00 3.000e+00 -2.000e+00\n",
+        ",source,target,weight\n0,1,2,0.5\n1,2,3,-2\n",
+        '"","V1","V2","V3"\n"1",1,2,0.5\n"2",2,3,-2\n',
+        "% sym signed\n% 2 3 3\n1 2 0.5 1000\n2 3 -2 1001\n",
+    ],
+)
+def test_numbered_edges_read_alike_however_they_are_saved(read, text):
+    assert read(text) == NUMBERED
+
+
+@pytest.mark.parametrize(
+    ("text", "edges"),
+    [
+        ("0 1\n", {(0, 1)}),
+        ("0 1\n1 2\n", {(0, 1), (1, 2)}),
+        ("0 1\n1 0\n", {(0, 1)}),
+        ("1 2\n2 3\n", {(1, 2), (2, 3)}),
+        ("0 1\n1 2\n2 0\n", {(0, 1), (1, 2), (0, 2)}),
+        ("2 1\n1 0\n", {(0, 1), (1, 2)}),
+        ("1 2\n2 3\n3 1\n", {(1, 2), (2, 3), (1, 3)}),
+        ("0 1 2\n1 2 3\n2 3 4\n", {(0, 1), (1, 2), (2, 3)}),
+        ("0 1 1\n1 2 1\n2 0 1\n", {(0, 1), (1, 2), (0, 2)}),
+        ("0 1 0.5\n1 0 0.5\n", {(0, 1)}),
+        ("a 1 2\nb 2 3\n", {("a", 1), ("b", 2)}),
+        ("a b\n", {("a", "b")}),
+        ("x y\na b\nb c\nc a\n", {("x", "y"), ("a", "b"), ("b", "c"), ("a", "c")}),
+        ("n1 n2\nn3 n4\n", {("n1", "n2"), ("n3", "n4")}),
+        ("start end\nend middle\n", {("start", "end"), ("end", "middle")}),
+        ("from,to\nNA,007\n007,Li Na\n", {("NA", "007"), ("007", "Li Na")}),
+        ("NA,007\nLi Na,7\n", {("NA", "007"), ("Li Na", "7")}),
+        ("Li Na\tA B\nA B\tC\n", {("Li Na", "A B"), ("A B", "C")}),
+        ('"Doe, J","say ""hi"""\n"Doe, J",Ünal\n', {("Doe, J", 'say "hi"'), ("Doe, J", "Ünal")}),
+        ("source,target\n#a,#b\n#b,c\n", {("#a", "#b"), ("#b", "c")}),
+        ("u,v\n1,2\n", {(1, 2)}),
+        ("V1,V2\na,b\n", {("a", "b")}),
+        ("Karate club\n1 2\n2 3\n", {(1, 2), (2, 3)}),
+        ("a b\nb 1\n1 2\n2 3\n", {("a", "b"), ("b", 1), (1, 2), (2, 3)}),
+        ("a b friend\nb c foe\n", {("a", "b"), ("b", "c")}),
+        ("(0, 0) (0, 1) {}\n(0, 1) (1, 1) {}\n", {("(0, 0)", "(0, 1)"), ("(0, 1)", "(1, 1)")}),
+    ],
+)
+def test_small_clean_lists_simply_open(read, text, edges):
+    found = {frozenset(map(str, pair)) for pair in read(text)[1]}
+    assert found == {frozenset(map(str, pair)) for pair in edges}
+
+
+def test_labels_are_integers_only_if_all_are_plain(read):
+    big = 10**20
+    assert read(f"5 -3\n{big + 1} {big}\n")[0] == [-3, 5, big, big + 1]
+    assert read("7 007\n007 1\n1 7\n")[0] == ["7", "007", "1"]
+    assert read("1e+05 3\n3 100000\n3 4\n")[0] == [3, 4, 100_000]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "line 1: .*empty"),
+        ("# nothing\n", "line 1: .*empty"),
+        ("source,target\n", "line 1: no edge"),
+        ("1 2\n2 3\n3 4\n4", "line 4: .*cut short"),
+        ("1 2 1\n2 3 1\n3 4 1\n4 5", "line 4: .*cut short"),
+        ('"a","b"\n"b","c', "line 2: a quote"),
+        ("a b {'weight': 1}\nb c {'weig", "line 2: .*never closed"),
+        ("a b 1\n\n# c\nb c nan\n", "line 4: .*NaN"),
+        ("a b NA\nc d 1\n", "line 1: .*NaN"),
+        ("1 2 nan\n2 3 1\n", "line 1: .*NaN"),
+        ("a b 1\nb c inf\n", "line 2: .*'inf'"),
+        ("a b x\nb c 1\nc d 1\n", "line 1: .*'x'"),
+        ("a b\nb c 1\nc d 1\n", "line 1"),
+        ("a b {'weight': nan}\n", "line 1: .*NaN"),
+        ("a b {'weight': __import__('os')}\n", "line 1: the weight"),
+        ("from,to,weight\na,b,\nb,c,1\n", "line 2: .*missing"),
+        ("from,to\na,b\n,c\n", "line 3: .*no label"),
+        ("from,to\na,b\nDoe, J,c\n", "line 3: .*quotes"),
+        ("a b 1\nb a 2\n", "'b' and 'a' has conflicting.*directed=True"),
+        ("a\tb\t1,234\nb\tc\t12\n", "line 1: .*thousands"),
+        ("a;b;1.234\nb;c;0,5\n", "line 2: .*thousands"),
+        ("# Nodes: 4 Edges: 3\n1 2\n2 3\n", "line 3: .*cut short"),
+        ("4 3\n1 2 1\n2 3 1\n", "line 3: .*3 edges.*cut short"),
+        ("3 2\n1 2 1\n2 4 1\n", "line 3: node 4 is out of range"),
+        ("% sym unweighted\n% 3 3 3\n1 2\n2 3\n", "line 4: .*cut short"),
+        ("% sym dynamic\n1 2 +1 5\n1 2 -1 6\n", "dynamic"),
+        ("4 3\n1 2\n2 3\n3 4\n", "line 1: .*format='gset'"),
+        ("Karate club\nAl Bo\nBo Cy\nCy Al\n", "line 1: .*format='edgelist'"),
+        ("Network 7\n1 2\n2 3\n3 1\n", "line 1: .*format='edgelist'"),
+        ("a pp b\nb pp c\n", "third column.*format="),
+        ("a b c d\nb c\nc d e\nd\n", "format="),
+        ('{"nodes": [], "links": []}', "JSON"),
+        ("digraph G {\n a -> b;\n}\n", "Graphviz"),
+        ("a,b\nb,c\n".encode("utf-16"), "UTF-8"),
+        ("a,b\nb,é\n".encode("latin-1"), "line 2: .*UTF-8"),
+        (gzip.compress(b"1 2\n" * 99)[:-9], "cut short"),
+    ],
+)
+def test_a_fault_or_a_doubt_is_named(read, text, message):
+    with pytest.raises(sc.InputError, match=f"input: .*{message}"):
+        read(text)
+
+
+def test_format_settles_a_doubt(read):
+    assert len(read("4 3\n1 2\n2 3\n3 4\n", format="gset")[1]) == 3
+    assert len(read("4 3\n1 2\n2 3\n3 1\n", format="edgelist")[1]) == 4
+    assert len(read("Karate club\nAl Bo\nBo Cy\nCy Al\n", format="edgelist")[1]) == 4
+    with pytest.raises(sc.InputError, match="format must be one of"):
+        read("1 2\n", format="excel")
+
+
+def test_gset_keeps_isolated_nodes_and_has_no_direction(read):
+    assert read("4 1\n1 2 -1\n", directed=True) == ([1, 2, 3, 4], {(1, 2): -1, (2, 1): -1})
+    ring = "".join(f"{v + 1} {(v + 1) % 12 + 1}\n" for v in range(12))
+    assert len(read(f"12 12\n{ring}")[1]) == 12
+
+
+def test_konect_sides_and_times(read):
+    two_sides = read("% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 1\n")
+    assert two_sides == ([1, 2, 3, 4], {(1, 3): 1, (1, 4): 1, (2, 3): 1})
+    assert read("% asym positive\n1 2 1 1100\n1 2 1 1200\n", directed=True)[1] == {(1, 2): 1}
+
+
+def test_unix_times_are_not_weights(read):
+    text = "1 2 1082040961\n2 1 1082155839\n"
+    assert read(text)[1] == {(1, 2): 1}
+    assert read(text, format="edgelist", directed=True)[1][1, 2] == 1082040961
+
+
+def test_merging_is_noted_and_other_columns_are_kept(saved):
+    graph = sc.read_graph(saved("from,to,weight,km\na,b,1,5\nb,a,1,5\nb,c,2,7\n"))
+    assert graph.notes == ("merged 1 repeated or opposite arcs",)
+    assert graph.to_networkx().edges["b", "c"] == {"weight": 2, "km": 7}
+
+
+def test_gephi_types_give_the_directions(read):
+    text = "Source,Target,Type\na,b,Undirected\nb,c,Directed\n"
+    assert set(read(text, directed=True)[1]) == {("a", "b"), ("b", "a"), ("b", "c")}
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+def test_compression_is_told_by_content(read, packer):
+    assert read(packer.compress(b"a b 0.5\nb c -2\n")) == NAMED
+
+
+def test_a_path_that_is_no_file(tmp_path):
+    for path in (tmp_path, tmp_path / "absent"):
+        with pytest.raises(sc.InputError, match="cannot be read"):
+            sc.read_graph(path)
+
+
+def test_unpacking_stops_at_the_limit(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1000)
+    with pytest.raises(sc.TooLargeError):
+        read(gzip.compress(b"1 2\n" * 1000))
+
+
+def test_labels_that_share_a_hash_stay_apart(read, monkeypatch):
+    monkeypatch.setattr(scan, "hash_cells", lambda data, begin, end, out: out.fill(1))
+    assert read("a b 0.5\nb c -2\n") == NAMED
+
+
+def test_numbers_are_read_exactly_as_python_reads_them(read):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=6000) * 10.0 ** rng.integers(-70, 70, 6000)
+    texts = [f"{x:.{k % 22}{'feg'[k % 3]}}" for k, x in enumerate(values)]
+    texts += ["9007199254740993", "9007199254740995.0", "1e23", "+1", "1E5", "5e-324", "0" * 30]
+    weights = read("".join(f"n{k} n{k + 1} {text}\n" for k, text in enumerate(texts)))[1]
+    assert list(weights.values()) == list(map(float, texts))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_what_pandas_and_networkx_write_reads_back(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    graph = nx.gnm_random_graph(int(rng.integers(6, 12)), int(rng.integers(1, 15)), seed=seed)
+    if seed % 2:
+        graph = nx.relabel_nodes(graph, lambda v: f"node_{v}")
+    for _, _, data in graph.edges(data=True):
+        data["weight"] = rng.normal()
+    frame, path = nx.to_pandas_edgelist(graph), tmp_path / "edges"
+    writers = [
+        lambda: nx.write_edgelist(graph, path),
+        lambda: nx.write_weighted_edgelist(graph, path),
+        lambda: frame.to_csv(path),
+        lambda: frame.to_csv(path, sep=";", decimal=",", index=False),
+        lambda: frame.to_csv(path, sep="\t", index=False, header=False),
+        lambda: frame.to_string(path, float_format=str),
+    ]
+    for write in writers:
+        write()
+        found = sc.read_graph(path).to_networkx()
+        assert nx.utils.edges_equal(found.edges(data="weight"), graph.edges(data="weight"))

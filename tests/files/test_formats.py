@@ -1,0 +1,194 @@
+import random
+
+import networkx as nx
+import pytest
+
+import sparsecftp as sc
+
+PATH = ([1, 2, 3], {(1, 2): 1, (2, 3): 1})
+WEIGHTED = ([1, 2, 3, 4], {(1, 2): 5, (2, 4): 7})
+MARKET = "%%MatrixMarket matrix coordinate "
+GML_NODES = "node [ id 1 ] node [ id 2 ] node [ id 3 ]\n"
+XML_NODES = '<node id="1"/><node id="2"/><node id="3"/><node id="4"/>\n'
+
+PATHS = [
+    ("mtx", "%MatrixMarket matrix coordinate pattern symmetric\n3 3 2\n2 1\n3 2\n"),
+    ("mtx", "%MatrixMarket matrix coordinate pattern symmetric \n2 1\n3 2\n"),
+    ("mtx", f"{MARKET}pattern general\n% a comment\n\n3 3 3\n2 1\n1 2\n3 2\n"),
+    ("mtx", "%%matrixmarket MATRIX Array Real Symmetric\n3 3\n0\n1\n0\n0\n1\n0\n"),
+    ("dimacs", 'c a "path\nc\np edge 3 2\ne 1 2\ne 2 3\n'),
+    ("dimacs", "p col 3 4\ne 1 2\ne 2 1\ne 2 3\ne 3 2\n"),
+    ("dimacs", "p tw 3 2\n1 2\n2 3\n"),
+    ("metis", "% a path\n3 2\n2\n% the middle\n1 3\n2"),
+    ("pajek", "*Vertices 3\n*Arcs\n1 2\n*Arcs\n2 3\n"),
+    ("pajek", '*Network x\n*vertices 3\n*Arcs :1 "likes"\n1 2 c Red\n*Edges\n2 3 1 w 4\n'),
+    ("pajek", "% a path\n*Vertices 3\n*Edgeslist\n2 1 3\n"),
+    ("pajek", '*Vertices 3\n1 "a"\n2 "a"\n3 "b"\n*Arcslist\n1 2\n2 3\n3\n'),
+    ("pajek", "*Vertices 3\n*Matrix\n0 1 0\n1 0 1\n0 1 0\n*Partition p\n*Vertices 3\n1\n1\n2\n"),
+    (
+        "gml",
+        f"graph [ {GML_NODES} edge [ source 1 target 2 ] edge [ source 1 target 2 ]\n"
+        'edge [ source 2 target 3 note "a ] b" graphics [ source 9 ] ] ]',
+    ),
+]
+WEIGHTEDS = [
+    ("mtx", f"{MARKET}integer symmetric\n4 4 2\n2 1 5\n4 2 7\n"),
+    ("dimacs", "p sp 4 2\na 1 2 5\na 2 4 7\n"),
+    ("dimacs", "p edge 4 2\nn 1 9\ne 1 2 5\ne 2 4 7\n"),
+    ("metis", "4 2 1\n2 5\n1 5 4 7\n\n2 7\n"),
+    ("metis", "4 2 111 2\n1 8 8 2 5\n1 8 8 1 5 4 7\n1 8 8\n1 8 8 2 7\n"),
+    ("pajek", "*Vertices 4\n*Edges\n1 2 5\n2 4 7.0\n"),
+    (
+        "gml",
+        f'Creator "x"\n# by hand\ngraph\n[\n{GML_NODES} node [ id 4 ]\n'
+        "edge [ source 1 target 2 value 5 ] edge [ source 2 target 4 value 7.0 ] ]",
+    ),
+    (
+        "graphml",
+        '<graphml><key id="w" for="edge" attr.name="Weight" attr.type="double"><default>5</default>'
+        f'</key><graph edgedefault="directed">{XML_NODES}<edge source="1" target="2"/>'
+        '<edge source="2" target="4" directed="false"><data key="w">7</data></edge>'
+        "</graph></graphml>",
+    ),
+    (
+        "gexf",
+        f'<gexf xmlns="http://gexf.net/1.3"><graph><nodes>{XML_NODES}</nodes><edges>'
+        '<edge source="1" target="2" weight="5"/><edge source="2" target="4" weight="7"/>'
+        "</edges></graph></gexf>",
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "expected"),
+    [(*case, PATH) for case in PATHS] + [(*case, WEIGHTED) for case in WEIGHTEDS],
+)
+def test_each_format_is_told_by_its_content(read, format, text, expected):
+    assert read(text) == read(text, format=format) == expected
+    assert read("\ufeff" + text.replace("\n", "\r\n")) == expected
+
+
+def test_isolated_nodes_are_nodes(read):
+    for text in ("p edge 5 1\ne 2 3\n", "5 1\n\n3\n2\n\n\n", "5 1\n\n3\n2\n"):
+        assert read(text) == ([1, 2, 3, 4, 5], {(2, 3): 1})
+    assert read("p edge 2 0\n") == read("2 0\n\n\n", "a.graph") == ([1, 2], {})
+    assert read("graph [ node [ id 5 ] node [ id 9 ] ]") == ([5, 9], {})
+
+
+def test_regular_graphs_in_metis_are_not_edge_lists(read):
+    assert set(read("4 4\n2 4\n1 3\n2 4\n1 3\n")[1]) == {(1, 2), (2, 3), (3, 4), (1, 4)}
+    assert len(read("4 6\n2 3 4\n1 3 4\n1 2 4\n1 2 3\n")[1]) == 6
+    assert len(read("5 9\n1 2\n2 3\n", "a.graph")[1]) == 3
+
+
+def test_directions_follow_the_file(read):
+    text = "*Vertices 3\n*Arcs\n1 2\n*Edges\n2 3\n3 3\n"
+    assert set(read(text, directed=True)[1]) == {(1, 2), (2, 3), (3, 2), (3, 3)}
+    assert set(read("p sp 2 1\na 2 1 4\n", directed=True)[1]) == {(2, 1)}
+    assert set(read("p edge 2 1\ne 2 1\n", directed=True)[1]) == {(1, 2), (2, 1)}
+
+
+def test_two_mode_pajek(read):
+    assert read("*Vertices 3 1\n*Matrix\n0 2\n")[1] == {(1, 3): 2}
+
+
+def test_node_attributes_are_kept(saved):
+    metis = sc.read_graph(saved("2 1 10\n4 2\n6 1\n"))
+    assert metis.node_attributes == {"weight": [4, 6]}
+    pajek = sc.read_graph(saved('*Vertices 2\n2 "Li Na" 0.5 0.25 box\n1 NA 0 1\n*Edges\n1 2\n'))
+    assert list(pajek) == ["NA", "Li Na"]
+    assert pajek.node_attributes == {"x": [0, 0.5], "y": [1, 0.25]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"{MARKET}real general\n3 3 2\n2 1 1\n", "line 3: .*cut short"),
+        (f"{MARKET}real general\n3 3 1\n4 1 1\n", "line 3: node 4 is out of range"),
+        (f"{MARKET}real general\n3 3 1\n2 1 nan\n", "line 3: .*NaN"),
+        (f"{MARKET}real general\n3 4 1\n2 1 1\n", "line 2: .*square"),
+        (f"{MARKET}complex general\n3 3 1\n2 1 1 1\n", "line 1: .*real"),
+        (f"{MARKET}real general\n2 2 2\n2 1 1\n1 2 3\n", "conflicting"),
+        ("p edge 3 2\ne 1 2\n", "line 2: .*cut short"),
+        ("p edge 3 2\ne 1 2\ne 2", "line 3: .*cut short"),
+        ("p edge 3 1\ne 0 2\n", "line 2: node 0 is out of range"),
+        ("4 3\n2\n1 3\n", "line 3: .*cut short"),
+        ("3 2\n2\n1 4\n2\n", "line 3: node 4 is out of range"),
+        ("3 2\n2\n1 3\n1\n", "line 3: node 2 lists 3"),
+        ("3 2 1\n2 1\n1 1 3 4\n2 5\n", "conflicting"),
+        ("*Vertices 2\n*Edges\n1 3\n", "line 3: node 3 is out of range"),
+        ("*Vertices 2\n*Edges\n1 2 NaN\n", "line 3: .*NaN"),
+        ('*Vertices 3\n1 "a"\n', "line 2: .*cut short"),
+        ("*Vertices 2\n*Matrix\n0 1\n", "line 3: .*cut short"),
+        ("*Vertices 2\n*Edges\n1 2\n*Vertices 2\n", "line 4: .*one network"),
+        (f"graph [ {GML_NODES} edge [ source 1 target 2 ]", "line 2: .*cut short"),
+        (f"graph [ {GML_NODES} edge [ source 1 target 4 ] ]", "line 2: .*'4'"),
+        (f"graph [ {GML_NODES} edge [ source 1 target 2 weight NAN ] ]", "line 2: .*NaN"),
+        (f"graph [ {GML_NODES} edge [ source 1 target 2 value NAN ] ]", "line 2: .*NaN"),
+        (f"graph [ {GML_NODES} node [ id 1 ] ]", "line 2: .*repeats"),
+        ("graph [ ]", "no nodes"),
+        (f"<graphml><graph>{XML_NODES}<edge sou", "line 2: .*cut short"),
+        (f'<graphml><graph>{XML_NODES}<edge source="1"/></graph></graphml>', "line 2"),
+        (f"<graphml><graph>{XML_NODES}<hyperedge/></graph></graphml>", "line 2: a hyperedge"),
+        ("<graphml><graph/><graph/></graphml>", "2 graphs"),
+        (
+            f'<gexf><graph>{XML_NODES}<edge source="1" target="2" weight="NaN"/></graph></gexf>',
+            "line 2: .*NaN",
+        ),
+    ],
+)
+def test_a_fault_is_named_with_its_line(read, text, message):
+    with pytest.raises(sc.InputError, match=message):
+        read(text, "input.graph")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "p edge {n} 1\ne 1 2\n",
+        "{n} 1\n2\n1\n",
+        "{n} 1\n1 2 1\n",
+        "*Vertices {n}\n*Edges\n1 2\n",
+        MARKET + "pattern general\n{n} {n} 1\n1 2\n",
+        "%%MatrixMarket matrix array real general\n{n} {n}\n1\n",
+        "% sym unweighted\n% 1 {n} {n}\n1 2\n",
+        "# Nodes: {n} Edges: 1\n1 2\n",
+    ],
+)
+def test_a_huge_header_is_refused(read, text):
+    with pytest.raises(sc.TooLargeError):
+        read(text.format(n=10**12))
+
+
+@pytest.mark.parametrize("write", [nx.write_gml, nx.write_graphml, nx.write_gexf, nx.write_pajek])
+@pytest.mark.parametrize("directed", [False, True])
+def test_what_networkx_writes_reads_back(tmp_path, write, directed):
+    graph = nx.gnm_random_graph(12, 20, seed=1, directed=directed)
+    graph = nx.relabel_nodes(graph, {0: "NA", 1: "Li Na", 2: "007", 3: "Erdős & co"})
+    graph = nx.relabel_nodes(graph, str)
+    rng, full = random.Random(0), write is not nx.write_pajek
+    for _, _, data in graph.edges(data=True):
+        data.update({"weight": rng.gauss()} | ({"km": rng.randrange(9)} if full else {}))
+    nx.set_node_attributes(graph, {v: rng.random() for v in graph if full}, "field")
+    write(graph, tmp_path / "graph")
+    found = sc.read_graph(tmp_path / "graph", directed=directed).to_networkx()
+    assert list(found.nodes(data="field")) == list(graph.nodes(data="field"))
+    assert dict(found.adjacency()) == dict(graph.adjacency())
+
+
+def test_a_damaged_file_raises_only_our_errors(saved):
+    rng = random.Random(0)
+    tables = [",a,b\na,0,1\nb,1,0\n", "from,to,weight\na,b,1\nb,c,2\n", "3 2\n1 2 1\n2 3 1\n"]
+    tables += ["% bip signed\n% 2 2 2\n1 1 3\n2 2 4\n", "T\n\na b {'weight': 1}\nb c {}\n"]
+    refused = 0
+    for text in tables + [text for _, text in PATHS + WEIGHTEDS]:
+        cuts = [text[:k] for k in range(len(text))]
+        for _ in range(60):
+            k = rng.randrange(len(text))
+            cuts.append(text[:k] + rng.choice(["", *'\n\t ,;"#%*-.07x{(']) + text[k + 1 :])
+        for damaged in cuts:
+            try:
+                assert len(sc.read_graph(saved(damaged))) > 0
+            except sc.SparseCFTPError:
+                refused += 1
+    assert refused > 1000

@@ -1,0 +1,146 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from scipy import sparse
+
+import sparsecftp as sc
+
+WEIGHTS = [[0, 0.5, 0], [0.5, 0, -2], [0, -2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "nodes"),
+    [
+        ("0 0.5 0\n0.5 0 -2\n0 -2 0\n", [0, 1, 2]),
+        ("0;0,5;0\n0,5;0;-2\n0;-2;0\n", [0, 1, 2]),
+        ("The weights\n\n0,0.5,0\n0.5,0,-2\n0,-2,0\n", [0, 1, 2]),
+        ("0,1,2\n0,0.5,0\n0.5,0,-2\n0,-2,0\n", [0, 1, 2]),
+        (",5,6,7\n5,0,0.5,0\n6,0.5,0,-2\n7,0,-2,0\n", [5, 6, 7]),
+        ("5 6 7\n5 0 0.5 0\n6 0.5 0 -2\n7 0 -2 0\n", [5, 6, 7]),
+        ("a,b,c\n0,0.5,0\n0.5,0,-2\n0,-2,0\n", "abc"),
+        ("a,0,0.5,0\nb,0.5,0,-2\nc,0,-2,0\n", "abc"),
+        (",a,b,c\na,0,0.5,0\nb,0.5,0,-2\nc,0,-2,0\n", "abc"),
+        ("\ta\tb\tc\na\t0\t0.5\t0\nb\t0.5\t0\t-2\nc\t0\t-2\t0\n", "abc"),
+        ("item,c,a,b\na,0,0,0.5\nb,-2,0.5,0\nc,0,0,-2\n", "abc"),
+        ("from/to,a,b,c\na,0,0.5,0\nb,0.5,0,-2\nc,0,-2,0\n", "abc"),
+        ("Table 1,,,\n,,,\n,a,b,c\na,0,0.5,0\nb,0.5,0,-2\nc,0,-2,0\n", "abc"),
+        ('"a" "b" "c"\n"a" 0 0.5 0\n"b" 0.5 0 -2\n"c" 0 -2 0\n', "abc"),
+        ('"","a","b","c"\n"1",0,0.5,0\n"2",0.5,0,-2\n"3",0,-2,0\n', "abc"),
+        ('"","V1","V2","V3"\na,0,0.5,0\nb,0.5,0,-2\nc,0,-2,0\n', "abc"),
+        (",NA,X007,Li.Na\nNA,0,0.5,0\n007,0.5,0,-2\nLi Na,0,-2,0\n", ["NA", "007", "Li Na"]),
+    ],
+)
+def test_a_matrix_reads_alike_however_it_is_labelled(saved, text, nodes):
+    graph = sc.read_graph(saved(text))
+    assert list(graph) == list(nodes)
+    assert graph.adjacency.toarray().tolist() == WEIGHTS
+
+
+def test_small_matrices_are_told_from_edge_lists(read):
+    assert read("0 1 1\n1 0 1\n1 1 0\n")[1] == {(0, 1): 1, (0, 2): 1, (1, 2): 1}
+    assert read("0 1 0\n1 0 1\n0 1 0\n")[1] == {(0, 1): 1, (1, 2): 1}
+    assert read("0 0.5\n0.5 0\n")[1] == {(0, 1): 0.5}
+    assert read("a,b\n0,3\n3,0\n")[1] == {("a", "b"): 3}
+    assert read("0 2\n2 0\n", format="matrix")[1] == {(0, 1): 2}
+    assert read("0 2\n2 0\n", format="edgelist")[1] == {(0, 2): 1}
+    assert read("0 1 0\n0 0 1\n1 0 0\n", directed=True)[1] == {(0, 1): 1, (1, 2): 1, (2, 0): 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0 2\n2 0\n", "format='matrix'"),
+        ("1 1 0\n1 1 1\n0 1 1\n", "format='matrix'"),
+        (",a,b\na,0,1\nb,2,0\n", "asymmetric: 'a' and 'b'.*directed=True"),
+        (",a,b\na,0,1\nb,NA,0\n", "line 3: .*NaN"),
+        ("0 .5 1\n.5 0 nan\n1 nan 0\n", "line 2: .*NaN"),
+        (",a,b,c\na,0,1,1\nb,1,0,1\nd,1,1,0\n", "'c' matches no row"),
+        (",a,a\na,0,1\na,1,0\n", "repeated"),
+        ("0 1 1 0\n1 0 1 1\n1 1 0 1\n", "line 3: .*cut short"),
+        ("0 1 1 0 1\n1 0 1 1 1\n1 1 0 1 1\n", "line 3: .*cut short"),
+        ("0 0.5 1\n0.5 0 2\n", "line 2: .*cut short"),
+        (",a,b,c\na,0,1,1\nb,1,0,1\n", "line 3: .*cut short"),
+        (",a,b,c\na,0,1,1\nb,1,0,1\nc,1,1", "line 4: .*cut short"),
+        (",a,b,c,d\na,0,1,,\nb,1,0,1,\nc,,1,0,1\nd,,,1,0\n", "line 2: .*missing"),
+        (",0,1,2,3\n0,0,1,1,0\n1,1,0,1,1\n2,1,1,0,1\n", "line 4: .*cut short"),
+        ("a,b,c,d,e\n0,1,1,0,1\n1,0,1,1,1\n1,1,0,1,1\n", "line 4: .*cut short"),
+    ],
+)
+def test_a_faulty_or_doubtful_matrix_is_named(read, text, message):
+    with pytest.raises(sc.InputError, match=message):
+        read(text)
+
+
+def written(write, *arguments, **options):
+    stream = io.BytesIO()
+    write(stream, *arguments, **options)
+    return stream.getvalue()
+
+
+def every_saved_form(matrix):
+    named = pd.DataFrame(matrix).rename(index="s{}".format, columns="s{}".format)
+    yield from (written(np.savetxt, matrix), written(np.save, matrix), written(np.savez, matrix))
+    yield from (written(sparse.save_npz, f(matrix)) for f in (sparse.csr_array, sparse.coo_array))
+    yield from (written(scipy.io.mmwrite, x) for x in (matrix, sparse.coo_array(matrix)))
+    for frame in (pd.DataFrame(matrix), named):
+        yield from (frame.to_csv(), frame.to_csv(sep=";", decimal=","), frame.to_csv(index=False))
+        yield frame.to_string(float_format=str)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 5, 9])
+def test_what_numpy_scipy_and_pandas_write_reads_back(saved, n):
+    rng = np.random.default_rng(n)
+    upper = np.triu(rng.normal(size=(n, n)), 1)
+    for matrix, directed in [(upper + upper.T, False), (upper - upper.T, True), (upper, True)]:
+        for content in every_saved_form(matrix):
+            graph = sc.read_graph(saved(content), directed=directed)
+            assert np.array_equal(graph.adjacency.toarray(), matrix), content
+    transitions = rng.dirichlet(np.ones(n), n)
+    for content in every_saved_form(transitions):
+        chain = sc.read_chain(saved(content))
+        np.testing.assert_allclose(chain.matrix.toarray(), transitions, atol=1e-15)
+
+
+def test_binary_files_are_checked_and_never_unpickled(read):
+    good = written(sparse.save_npz, sparse.eye_array(3, format="csr"))
+    stray = {"format": "csr", "shape": (2, 2), "data": [1], "indices": [7], "indptr": [0, 1, 1]}
+    for content in (
+        good[:-30],
+        written(np.save, np.eye(3))[:-8],
+        written(np.save, np.array([[None]])),
+        written(np.save, np.ones((2, 3))),
+        written(np.savez, a=np.eye(2), b=np.eye(2)),
+        written(np.savez, **stray),
+    ):
+        with pytest.raises(sc.InputError):
+            read(content)
+    with pytest.raises(sc.TooLargeError):
+        read(written(sparse.save_npz, sparse.coo_array((10**12, 10**12))))
+
+
+def test_a_chain_takes_its_labels_and_reports_rounding(saved):
+    chain = sc.read_chain(saved(",wet,dry\ndry,0.1,0.9\nwet,0.7,0.3\n"))
+    assert list(chain.states) == ["dry", "wet"]
+    np.testing.assert_allclose(chain.stationary, [0.75, 0.25])
+    assert sc.read_chain(saved("0 1\n1 0\n")).period == 2
+    assert sc.read_chain(saved("1\n")).n_states == 1
+    rounded = sc.read_chain(saved("0.3333,0.3333,0.3333\n" * 3))
+    assert rounded.row_error == pytest.approx(1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (".9,.3\n.1,.7\n", "input: .*transpose"),
+        (".5,.5,0\n0,.5,.5\n", "line 2: .*square"),
+        (".5,.5,0\n0,.5\n.5,.5,0\n", "line 2: .*missing"),
+        (".5,.5\n.5,.5\n.5,.5\n", "square"),
+        (".5,.5\n.5,x\n", "line 2: .*'x'"),
+    ],
+)
+def test_a_faulty_chain_is_named(saved, text, message):
+    with pytest.raises(sc.InputError, match=message):
+        sc.read_chain(saved(text))
