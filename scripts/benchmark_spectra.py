@@ -82,7 +82,7 @@ CASES = {
     "ba-200000": (partial(barabasi_albert, 200_000), lazy_walk, walk_by_scipy),
     "glass-20": (partial(glass, 20), *gibbs_of(sc.Ising, beta=1, field=0.1)),
     "potts-3x4": (partial(sc.lattice, 3, 4), *gibbs_of(sc.Potts, q=3, beta=1)),
-    "coloring-3x4": (partial(grid, 3, 4), *gibbs_of(sc.Coloring, q=5)),
+    "coloring-3x4": (partial(sc.lattice, 3, 4), *gibbs_of(sc.Coloring, q=5)),
     "hardcore-4x8": (partial(grid, 4, 8), *gibbs_of(sc.HardCore)),
 }
 LARGE_CASES = {

@@ -245,18 +245,16 @@ def _surely_connected(model: Model) -> bool:
     allowed, clashes = law.activity > -np.inf, np.isinf(law.interaction)
     if allowed[:, ~clashes.any(axis=1)].any(axis=1).all():
         return True  # every site has a value that suits all neighbours, like an empty site
-    spare = allowed.sum(axis=1)[law.row] - 2
     if clashes.sum(axis=1).max() > 1:
         return False
-    # Colourings: peel off the sites that have two more colours than neighbours that are left.
-    left, blocked = np.ones(law.n, bool), np.diff(law.adjacency.indptr)
-    peeled = np.flatnonzero(blocked <= spare)
-    while len(peeled):
-        left[peeled] = False
-        touched, losses = np.unique(law.adjacency[peeled].indices, return_counts=True)
-        blocked[touched] -= losses
-        peeled = touched[left[touched] & (blocked[touched] <= spare[touched])]
-    return not left.any()
+    # Colourings connect if, in some order, each site has two more colours than earlier neighbours.
+    spare, edges = allowed.sum(axis=1)[law.row] - 2, law.adjacency
+    if (np.diff(edges.indptr) <= spare).all():
+        return True
+    place = np.argsort(listing.smallest_last_order(edges.indptr, edges.indices))
+    tails = np.repeat(np.arange(law.n), np.diff(edges.indptr))
+    earlier = np.bincount(tails[place[edges.indices] < place[tails]], minlength=law.n)
+    return bool((earlier <= spare).all())
 
 
 def _product_operator(factors: list[sparse.csr_array], n: int) -> LinearOperator:

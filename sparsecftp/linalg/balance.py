@@ -38,8 +38,7 @@ def symmetrized(rates: sparse.csr_array) -> sparse.csr_array:
     """The matrix of √(Q_ij Q_ji). In detailed balance it is R^½ Q R^-½, and it needs no π."""
     back = _mirrored(rates)
     assert back is not None
-    np.sqrt(back, out=back)
-    back *= np.sqrt(rates.data)
+    _geometric_mean(back, rates.data)
     return with_entries(rates, back)
 
 
@@ -117,6 +116,12 @@ def _mirror(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np
             out[k] = values[cursor[j]]
             cursor[j] += 1
     return True
+
+
+@kernel
+def _geometric_mean(a: np.ndarray, b: np.ndarray) -> None:
+    for k in range(len(a)):
+        a[k] = np.sqrt(a[k]) * np.sqrt(b[k])  # the product itself could underflow
 
 
 @kernel

@@ -1,27 +1,20 @@
-"""An aggregation multigrid cycle for a sparse Laplacian, on four vectors at once.
+"""An aggregation multigrid cycle for a sparse Laplacian, with aggregates from pyamg."""
 
-pyamg forms the aggregates. The cycle is compiled here, because a row of four numbers fills a
-vector register and costs little more than one.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from sparsecftp.jit import inline, kernel
-from sparsecftp.jit.vector import load, store
+from sparsecftp.jit import kernel
+from sparsecftp.jit.vector import store
 from sparsecftp.linalg.balance import with_entries
+from sparsecftp.linalg.blocks import WIDTH, Rows, gather, row
 from sparsecftp.linalg.laplacian import Laplacian, unsigned
 from sparsecftp.linalg.simd import aligned_zeros
-
-WIDTH = 4
 
 _COARSEST = 150
 _STRONG = 0.15  # a link is strong if it is this fraction of the strongest in its row
 _MOST_FILL = 40
-
-Rows = tuple[np.ndarray, ...]
 
 
 class _Level(NamedTuple):
@@ -112,37 +105,27 @@ def _strong(links: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.ones(count, np.float32), kept[:count], stops
 
 
-@inline
-def gather(rows: Rows, i: int, x: np.ndarray, stride: int, total: Any) -> Any:
-    """total + row i of the sparse matrix times x, whose rows start `stride` apart."""
-    starts, columns, values = rows
-    for k in range(starts[np.uint32(i)], starts[np.uint32(i + 1)]):
-        total = total + values[k] * load(x, columns[k] * stride, WIDTH)
-    return total
-
-
 @kernel
 def _descend(level: _Level, b: np.ndarray, x: np.ndarray) -> None:
     """A forward Gauss–Seidel sweep from zero, and its residual on the next level."""
     starts, columns, values = level.links
     for i in range(np.uint32(len(x))):
-        total = load(b, i * WIDTH, WIDTH)
+        total = row(b, i)
         for k in range(starts[i], starts[i + np.uint32(1)]):
             if columns[k] >= i:
                 break
-            total = total + values[k] * load(x, columns[k] * WIDTH, WIDTH)
+            total = total + values[k] * row(x, columns[k])
         store(x, i * WIDTH, total * (1 / level.diagonal[i]))
     coarse = level.coarse_b
     coarse[:] = 0
     stops, groups, shares = level.prolongation
     for i in range(np.uint32(len(x))):
-        residual = load(x, i * WIDTH, WIDTH) * 0.0  # the sweep left only the later links unmet
+        residual = row(x, i) * 0.0  # the sweep left only the later links unmet
         for k in range(starts[i], starts[i + np.uint32(1)]):
             if columns[k] > i:
-                residual = residual + values[k] * load(x, columns[k] * WIDTH, WIDTH)
+                residual = residual + values[k] * row(x, columns[k])
         for k in range(stops[i], stops[i + np.uint32(1)]):
-            at = groups[k] * WIDTH
-            store(coarse, at, load(coarse, at, WIDTH) + shares[k] * residual)
+            store(coarse, groups[k] * WIDTH, row(coarse, groups[k]) + shares[k] * residual)
 
 
 @kernel
@@ -152,8 +135,8 @@ def _ascend(level: _Level, b: np.ndarray, x: np.ndarray) -> None:
         store(
             x,
             i * WIDTH,
-            gather(level.prolongation, i, level.coarse_x, WIDTH, load(x, i * WIDTH, WIDTH)),
+            gather(level.prolongation, i, level.coarse_x, row(x, i)),
         )
     for i in range(len(x) - 1, -1, -1):
-        total = gather(level.links, i, x, WIDTH, load(b, i * WIDTH, WIDTH))
+        total = gather(level.links, i, x, row(b, i))
         store(x, i * WIDTH, total * (1 / level.diagonal[i]))

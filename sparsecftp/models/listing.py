@@ -83,7 +83,7 @@ def feasible_state(model: Model) -> np.ndarray:
         return list_states(model)[0]
     if _greedy(law.arrays, codes[0]):
         return codes[0]
-    order = _most_constrained_first(law.adjacency.indptr, law.adjacency.indices)
+    order = smallest_last_order(law.adjacency.indptr, law.adjacency.indices)
     try:
         found = _search(law.restricted(order), codes, first_only=True)
     except TooLargeError:
@@ -213,8 +213,8 @@ def _greedy(law: tuple[np.ndarray, ...], codes: np.ndarray) -> bool:
 
 
 @kernel
-def _most_constrained_first(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The smallest-last order, in which greedy colouring needs only degeneracy + 1 colours."""
+def smallest_last_order(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The order in which greedy colouring needs only degeneracy + 1 colours."""
     n = len(starts) - 1
     degree = (starts[1:] - starts[:-1]).astype(np.int64)
     heap = [degree[v] * n + v for v in range(n)]

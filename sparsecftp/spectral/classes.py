@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
-from scipy.sparse.linalg import spsolve
 
 from sparsecftp import limits
 from sparsecftp.chains import Chain, MarkovChain
@@ -17,6 +16,7 @@ from sparsecftp.linalg.laplacian import Laplacian
 from sparsecftp.linalg.perron import lowest_with_exits
 from sparsecftp.models.listing import UNLISTED
 from sparsecftp.spectral.irreversible import Irreversible
+from sparsecftp.spectral.modes import completed
 from sparsecftp.spectral.reversible import Listed, as_rate, direct_ends, lowest
 from sparsecftp.spectral.spectrum import Spectrum
 
@@ -31,9 +31,9 @@ class Constant(Spectrum):
         self._n = n_states
 
     def _gap(self) -> Bracket:
-        return Bracket(1, 1, 1, "structure")
+        return Bracket(1, 1, 1, "structure", self._zeros)
 
-    def mode(self) -> np.ndarray:
+    def _zeros(self) -> np.ndarray:
         limits.require(self._n, limits.MAX_VECTOR_STATES, "states", UNLISTED)
         return np.zeros(self._n)
 
@@ -86,16 +86,18 @@ class ByClass(Spectrum):
         tails = np.repeat(np.arange(len(labels)), np.diff(matrix.indptr))
         leaves = labels[tails] != labels[matrix.indices]
         exits = np.bincount(tails[leaves], matrix.data[leaves], len(labels))
-        slowest_exits = np.where(self._classes.is_closed, np.inf, 2.0)
-        np.minimum.at(
-            slowest_exits, labels, np.where(self._classes.is_closed[labels], np.inf, exits)
-        )
+        members, least_exits = self._classes.members, np.full(self._classes.count, np.inf)
+        np.minimum.at(least_exits, labels, exits)
+        # A class is left no faster than at its least exit, and a single state exactly so. scipy
+        # gives a class a higher label than those it leads to, so of ties the first comes first.
+        order = np.lexsort([-np.arange(len(members)), least_exits])
+        order = order[~self._classes.is_closed[order]]
+        single = np.bincount(labels)[order] == 1
         gaps: dict[int, Bracket] = {}
-        for label in np.argsort(slowest_exits, kind="stable").tolist():
-            if slowest_exits[label] > rival * (1 + self.rtol) or (gaps and rival >= 1 - EPS):
+        for label in order[~single | (single.cumsum() == 1)].tolist():
+            if least_exits[label] > rival * (1 + self.rtol):
                 break
-            members = self._classes.members[label]
-            gaps[label] = self._escape(members, exits[members])
+            gaps[label] = self._escape(members[label], exits[members[label]])
             rival = min(rival, gaps[label].upper)
         return gaps
 
@@ -127,7 +129,7 @@ class ByClass(Spectrum):
         tied = [label for label, gap in gaps.items() if gap.lower <= bound]
         label = tied[0]
         while len(before := np.intersect1d(self._classes.labels[self._upstream(label)], tied)):
-            label = before[0]
+            label = before[-1]
         vector = gaps[label].vector()
         return self._extended(self._classes.members[label], vector) if len(vector) else vector
 
@@ -141,10 +143,10 @@ class ByClass(Spectrum):
         """The eigenvector of P that is `vector`, an eigenvector of one class, on that class."""
         mode = np.zeros(self._chain.n_states, vector.dtype)
         mode[members] = vector
+        matrix, peak = self._chain.matrix, abs(mode).argmax()
         upstream = self._upstream(self._classes.labels[members[0]])
-        if len(upstream):
-            matrix, peak = self._chain.matrix, abs(mode).argmax()
-            value = (matrix @ mode)[peak] / mode[peak]
-            system = value * sparse.eye_array(len(upstream)) - self._block(upstream)
-            mode[upstream] = spsolve(system.tocsc(), matrix[upstream] @ mode)
-        return mode
+        return (
+            completed(matrix, mode, upstream, (matrix @ mode)[peak] / mode[peak])
+            if mode[peak]
+            else mode
+        )

@@ -55,7 +55,7 @@ class Fibres(Symmetric):
         self._layout, self._tile = _Layout(q, rows, columns, rule.metropolis, rate), rows * columns
         self.chunk = self._tile * max(1, 2**15 // self._tile)
         # L √π = 0 gives the diagonal as a sum of positive terms.
-        self._diagonal = pull = aligned_zeros(self.n)
+        self.diagonal = pull = aligned_zeros(self.n)
         links = partial(_multiply, self._layout, self.root, pull, self.root, pull, 0.0)
         Team(workers).map(links, self.n, self.chunk)
         pull /= -self.root
@@ -64,15 +64,11 @@ class Fibres(Symmetric):
         self.blur = EPS * sites * size
 
     def multiply(self, x: np.ndarray, out: np.ndarray, keep: float, first: int, last: int) -> None:
-        _multiply(self._layout, self.root, self._diagonal, x, out, keep, first, last)
+        _multiply(self._layout, self.root, self.diagonal, x, out, keep, first, last)
 
     def energy(self, x: np.ndarray, y: np.ndarray) -> float:
         strides = (self._layout.q**k for k in range(round(math.log(self.n, self._layout.q))))
         return math.fsum(_energy(self._layout, self.root, x, y, stride) for stride in strides)
-
-    def as_function(self, x: np.ndarray) -> np.ndarray:
-        """x / √π."""
-        return x / self.root
 
 
 @kernel

@@ -64,16 +64,16 @@ class Flips(Symmetric):
         self.root /= math.sqrt(dot(self.root, self.root))
         self.null = None if odd else self.root
         # L √π = 0 gives the diagonal as a sum of positive terms.
-        self._diagonal = aligned_zeros(self.n)
+        self.diagonal = aligned_zeros(self.n)
         even = self._tables._replace(mirror=1.0 * odd)
-        team.map(partial(_fill_diagonal, even, self.root, self._diagonal), self.n, self.chunk)
+        team.map(partial(_fill_diagonal, even, self.root, self.diagonal), self.n, self.chunk)
         self.norm = (1 + rule.metropolis) * (1 - rule.laziness)
         strongest = (abs(field) + abs(coupling).sum(axis=1) / 2).max()
         self.noise = EPS * self.norm * (8 + spins + 2 * strongest)
         self.blur = EPS * spins * (spins + strongest)
 
     def multiply(self, x: np.ndarray, out: np.ndarray, keep: float, first: int, last: int) -> None:
-        _multiply(self._tables, self._diagonal, x, out, keep, first, last)
+        _multiply(self._tables, self.diagonal, x, out, keep, first, last)
 
     def energy(self, x: np.ndarray, y: np.ndarray) -> float:
         flips = [(1 << bit, 1.0) for bit in range(self._bits)] + [(self.n - 1, -1.0)] * self._odd
@@ -95,9 +95,8 @@ class Flips(Symmetric):
             overlap = 1 / (1 / self.root[ends[0]] + 1 / self.root[ends[1]])
         return Start(partial(_fill_magnetisation, self.root, top, spins), overlap)
 
-    def as_function(self, x: np.ndarray) -> np.ndarray:
-        """x / √π, on all states."""
-        x /= self.root
+    def unfolded(self, x: np.ndarray) -> np.ndarray:
+        """x on all states."""
         return np.concatenate([x, -x[::-1]]) if self._odd else x
 
 

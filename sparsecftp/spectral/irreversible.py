@@ -6,7 +6,8 @@ contraction, so it is usually much nearer to normal than P is.
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
@@ -18,6 +19,7 @@ from sparsecftp.chains.structure import merge_equal_rows
 from sparsecftp.linalg.bracket import EPS, Bracket, around, tightest
 from sparsecftp.linalg.elimination import Band, Elimination
 from sparsecftp.linalg.nonsymmetric import Outer, Score, arnoldi_outer, dense_outer
+from sparsecftp.spectral.modes import completed, is_trusted
 from sparsecftp.spectral.spectrum import Spectrum
 
 _DENSE = 150
@@ -42,12 +44,9 @@ class Irreversible(Spectrum):
         self._n = self._chain.n_states
         self._has_matrix = not isinstance(chain, SweepChain) or self._n <= limits.MAX_DENSE_STATES
 
-    def mode(self) -> np.ndarray:
-        return super().mode()[slice(None) if self._merged is None else self._merged]
-
     def _gap(self) -> Bracket:
         if self._n == 1:
-            return Bracket(1, 1, 1, "structure", lambda: np.zeros(1))
+            return Bracket(1, 1, 1, "structure", lambda: np.zeros(1)[self._merged])
         best = Bracket(0.5, 0, 1, "arnoldi")
         if self._n > _DENSE and self._narrow:
             best = tightest(best, self._near_one(None, dense=False))
@@ -60,7 +59,9 @@ class Irreversible(Spectrum):
             found = self._bracket(outer, "dense" if dense else "arnoldi", 8 * EPS)
             best = tightest(best, found)
             if not best.meets(self.rtol) and found.error < 1e-9 and self._has_matrix:
-                best = tightest(best, self._near_one(outer, dense))
+                turn = _common_period(outer, self._n)
+                exact = self._near_one(outer, dense) if turn == 1 else self._by_power(turn, found)
+                best = tightest(best, exact)
         return best
 
     @cached_property
@@ -105,8 +106,15 @@ class Irreversible(Spectrum):
         return arnoldi_outer(operator, score, int(allowance / (40 * self._n)))
 
     def _bracket(self, outer: Outer, method: str, rounding: float) -> Bracket:
-        vector = lambda: outer.vector() / self._root  # noqa: E731
-        return around(outer.score, outer.error + rounding, method, vector)
+        return around(outer.score, outer.error + rounding, method, partial(self._mode, outer))
+
+    def _mode(self, outer: Outer) -> np.ndarray:
+        x = outer.vector().astype(np.complex128)
+        f, doubtful = x / self._root, np.flatnonzero(~is_trusted(x, np.log(self._root)))
+        if self._has_matrix and 0 < len(doubtful) <= limits.MAX_DENSE_STATES:
+            value = np.vdot(x, self._root * (self._chain.matrix @ f)) / np.vdot(x, x)
+            f = completed(self._chain.matrix, f, doubtful, value)
+        return f if self._merged is None else f[self._merged]
 
     def _near_one(self, direct: Outer | None, dense: bool) -> Bracket:
         """The gap from the eigenvalues 1 / (1 − λ) of the inverse, if no other can be outermost."""
@@ -130,6 +138,20 @@ class Irreversible(Spectrum):
             return found
         return replace(found, lower=0.0)
 
+    def _by_power(self, power: int, rough: Bracket) -> Bracket:
+        """For a nearly periodic chain: the outer eigenvalues of a power of P are all near 1."""
+        if not power <= self._n <= limits.MAX_DENSE_STATES:
+            return rough
+        chain = MarkovChain(np.linalg.matrix_power(self._chain.matrix.toarray(), power))
+        if not chain.is_irreducible:  # by underflow
+            return rough
+        gap = Irreversible(chain, self.rtol / 2, self.workers).gap
+        if not gap.upper < 0.5:
+            return rough
+        value, lower, upper = -np.expm1(np.log1p([-gap.value, -gap.lower, -gap.upper]) / power)
+        found = Bracket(value, lower, upper, gap.method, rough.vector)
+        return found.widened(EPS * power * self._n * value)
+
     def _beyond(self, reach: float, direct: Outer | None, gap: float) -> bool:
         """Whether all eigenvalues further than `reach` from 1 have moduli below 1 − `gap`."""
         stay = self._chain.matrix.diagonal().min()
@@ -147,6 +169,12 @@ class Irreversible(Spectrum):
 
 def _shortfall(values: np.ndarray) -> np.ndarray:
     return 1 - abs(values)
+
+
+def _common_period(outer: Outer, n: int) -> int:
+    """The least power that brings the eigenvalues at the unit circle near to 1."""
+    turns = np.angle(outer.values[_shortfall(outer.values) < 1e-6]) / (2 * np.pi)
+    return math.lcm(*(Fraction(turn).limit_denominator(n).denominator for turn in turns))
 
 
 def _gap_by_inverse(values: np.ndarray, scale: float) -> np.ndarray:

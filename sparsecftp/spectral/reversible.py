@@ -23,10 +23,13 @@ from sparsecftp.linalg.lanczos import Lanczos, Symmetric, random_start
 from sparsecftp.linalg.laplacian import Laplacian
 from sparsecftp.linalg.lobpcg import by_multigrid
 from sparsecftp.linalg.lowest import both_ends, by_deflation, by_elimination, by_lanczos, most_steps
+from sparsecftp.spectral.modes import eigenfunction
 from sparsecftp.spectral.spectrum import Spectrum
 
 _DENSE = 200
 _FIRST_STEPS = 600
+_SMALL = 1e-3  # above this fraction of the norm, an eigenvalue gains little from multigrid
+_QUICK_ELIMINATION = 2**35
 _WIDEST_SPAN = 600  # of log π, for multigrid
 
 
@@ -147,7 +150,7 @@ class Listed(Reversible):
         side = phases(moves, 2)
         if (np.repeat(side, np.diff(moves.indptr)) == side[moves.indices]).any():
             return None
-        exits, rest = 2 * (self._stays - self._stays.min()), 1 + self.floor
+        exits, rest = 2 * (self._stays - self._stays.min()), 2 * self._stays.min()
         if not exits.max() > 4 * EPS:
             return Bracket(rest, rest, rest + 4 * EPS, "structure")
         found = lowest(Laplacian(moves, self._balance.log_weights, exits), self.rtol, self.workers)
@@ -213,13 +216,14 @@ def _attempts(
         yield by_multigrid(laplacian, rtol)
     run = Lanczos(laplacian, random_start(), workers)
     yield (found := by_lanczos(run, laplacian, rtol, _FIRST_STEPS))
-    hidden = found.upper - found.value > rtol * found.value
-    if quick := laplacian.band.affordable and laplacian.band.work <= 2**35:
-        if not hidden and not mesh and not graded and laplacian.band.work > 5000 * cost:
-            yield by_multigrid(laplacian, rtol)
-        yield by_elimination(laplacian, rtol)
-    elif not hidden and not mesh and not graded:
+    hidden = found.upper - found.value > rtol * found.value  # by rounding, so more steps are futile
+    if not hidden and found.value > _SMALL * laplacian.norm:
+        yield by_lanczos(run, laplacian, rtol, 10 * _FIRST_STEPS)
+    quick = laplacian.band.affordable and laplacian.band.work <= _QUICK_ELIMINATION
+    if not (hidden or mesh or graded or (quick and laplacian.band.work <= 5000 * cost)):
         yield by_multigrid(laplacian, rtol)
+    if quick:
+        yield by_elimination(laplacian, rtol)
     if not hidden:
         yield by_lanczos(run, laplacian, rtol, most_steps(laplacian))
     yield by_deflation(laplacian, rtol, workers)
@@ -241,21 +245,8 @@ def as_rate(
 
 
 def _as_function(laplacian: Laplacian, x: np.ndarray, rate: float) -> np.ndarray:
-    """x / √π. Where x is lost in its own error, the equation P f = λ f fills in the values."""
-    if not len(x):
-        return x
-    if laplacian.null is not None:
+    moves, diagonal = without_diagonal(laplacian.rates), laplacian.diagonal
+    if laplacian.null is not None and len(x):
         x = x - laplacian.null * (laplacian.null @ x)
-    trusted = np.maximum(abs(x), laplacian.root) > 1e-5 * abs(x).max()
-    log_root = (laplacian.log_weights - laplacian.log_weights.max()) / 2
-    f = np.where(trusted, x, 0) * np.exp(np.where(trusted, log_root[trusted].min() - log_root, 0))
-    rows = np.flatnonzero(~trusted)
-    moves, leaving = without_diagonal(laplacian.rates)[rows], laplacian.diagonal[rows] - rate
-    for _ in range(min(10_000, 2**30 // (moves.nnz + 1)) if len(rows) else 0):
-        step = (moves @ f - leaving * f[rows]) * np.sign(leaving)
-        step /= 1.25 * np.maximum(abs(leaving), laplacian.diagonal[rows])
-        f[rows] += step
-        if abs(step).max() <= 1e-13 * (size := abs(f).max()):
-            break
-        f /= size
-    return f
+    drift = lambda f: diagonal * f - moves @ f  # noqa: E731
+    return eigenfunction(x, laplacian.log_weights / 2, diagonal, rate, drift, 4 * laplacian.cost)

@@ -17,6 +17,7 @@ from sparsecftp.models import Model
 from sparsecftp.models.listing import UNLISTED, all_log_weights
 from sparsecftp.spectral.fibres import WIDEST_SPAN, Fibres
 from sparsecftp.spectral.flips import FEWEST_SPINS, LARGEST_TOTAL_ODDS, Flips
+from sparsecftp.spectral.modes import eigenfunction
 from sparsecftp.spectral.reversible import Listed, Reversible
 
 _ELIMINATED = 2**14  # the most states that elimination can take, when all sites are free to move
@@ -99,7 +100,7 @@ class _MatrixFree(Reversible):
         if not settled and self._chain.n_states <= _ELIMINATED:
             return ask(_listed(self._chain, self.rtol, self.workers))
         doubted = found.widened(matrix.blur * abs(found.value))
-        return replace(doubted, vector=lambda: matrix.as_function(found.vector()))
+        return replace(doubted, vector=lambda: _as_function(matrix, found.vector()))
 
     @property
     def known(self) -> dict[str, float | None]:
@@ -127,6 +128,15 @@ class _Spins(_MatrixFree):
             by_order.overlap * math.sqrt(flips.n) > by_chance.overlap * self._chain.model.n_free
         )
         return flips, by_order if better else by_chance
+
+
+def _as_function(matrix: Flips | Fibres, x: np.ndarray) -> np.ndarray:
+    if not len(x):
+        return x
+    root, rate = matrix.root, float(x @ matrix.times(x))
+    drift = lambda f: matrix.times(f * root) / root  # noqa: E731
+    f = eigenfunction(x, np.log(root), matrix.diagonal, rate, drift, matrix.cost)
+    return matrix.unfolded(f) if isinstance(matrix, Flips) else f
 
 
 def _log_odds(model: Model) -> tuple[np.ndarray, np.ndarray] | None:

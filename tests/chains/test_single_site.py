@@ -89,6 +89,13 @@ def test_a_start_is_found_where_greedy_colouring_fails():
     assert model.log_weight(sc.gibbs(model).simulate(0)[0]) == 0
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_irreducibility_of_colourings_matches_their_matrix(seed):
+    graph = nx.gnm_random_graph(6, 5 + seed % 4, seed=seed)
+    chain = sc.gibbs(sc.Coloring(graph, q=3 + seed % 2))
+    assert chain.is_irreducible == sc.MarkovChain(chain.matrix).is_irreducible
+
+
 def test_frozen_colourings_are_reducible():
     chain = sc.gibbs(sc.Coloring(nx.cycle_graph(3), q=3))
     assert not chain.is_irreducible

@@ -86,6 +86,20 @@ def test_other_models_without_a_matrix(model, rule):
     assert result.lambda_min == pytest.approx(listed.lambda_min, abs=1e-6)
 
 
+def test_listed_chains_of_middle_size():
+    check(sc.gibbs(sc.HardCore(sc.lattice(4, 4), fugacity=3)))
+    check(sc.metropolis(sc.Coloring(nx.cycle_graph(6), q=4)))
+    check(sc.gibbs(sc.Ising(sc.lattice(3, 3), beta=1, field=800)))
+
+
+def test_the_mode_is_right_at_improbable_states():
+    weights = np.triu(np.random.default_rng(0).normal(size=(14, 14)), 1)
+    chain = sc.gibbs(sc.Ising(weights + weights.T, beta=1.2))
+    result = sc.slem(chain)
+    assert chain.stationary.min() < 1e-25
+    assert np.allclose(chain.matrix @ result.mode, result.value * result.mode, atol=1e-4)
+
+
 def test_a_metastable_state_of_negligible_weight_is_not_missed():
     """The magnetisation hardly overlaps the slowest mode. The chain lumps to a birth–death one."""
     n, beta, field = 16, 0.5, 6.0
@@ -141,6 +155,18 @@ def test_a_nearly_periodic_chain():
     assert np.allclose(result.mode[1:], -result.mode[:-1])
 
 
+def test_a_nearly_periodic_chain_that_is_not_reversible():
+    matrix = np.roll(np.eye(5), 1, 1)
+    matrix[0, 3] = 1e-30
+    chain = sc.MarkovChain(matrix)
+    result = sc.slem(chain, rtol=1e-8)
+    with mpmath.workdps(80):
+        exact = mpmath.matrix(matrix.tolist())
+        exact[0, 1] -= exact[0, 3]
+        roots = mpmath.eig(exact, right=False)
+        assert abs(result.gap - (1 - sorted(map(abs, roots))[-2])) <= result.error
+
+
 def test_a_cold_sweep():
     chain = sc.gibbs(sc.Ising(nx.complete_graph(4), beta=6, field=0.1), scan="systematic")
     result = sc.slem(chain)
@@ -181,6 +207,24 @@ def test_a_transient_class_that_is_not_reversible():
     matrix[0], matrix[1, 0] = 0, 0.2
     chain = sc.MarkovChain(matrix + np.diag(1 - matrix.sum(axis=1)))
     assert check(chain).gap == pytest.approx(exact_gap(chain), rel=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_small_matrices_with_entries_of_all_sizes(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(2, 7)
+    matrix = (rng.random((n, n)) < 0.5) * 10.0 ** -rng.choice([0, 0.3, 3, 30], (n, n))
+    matrix += np.diag(rng.random(n)) + matrix.T * (seed % 3 == 0)
+    chain = sc.MarkovChain(matrix / matrix.sum(axis=1, keepdims=True))
+    result = sc.slem(chain)
+    assert abs(result.gap - exact_gap(chain, 200)) <= result.error + 1e-150
+    image = chain.matrix @ result.mode
+    assert np.allclose(image, image[abs(result.mode).argmax()] * result.mode, atol=1e-6)
+
+
+def test_a_transient_class_that_is_left_at_once_hides_no_other():
+    matrix = [[0, 1, 0, 0], [1e-40, 0, 1, 0], [0, 0, 0.25, 0.75], [0, 0, 0, 1]]
+    assert sc.slem(sc.MarkovChain(matrix)).gap == 0.75
 
 
 def test_a_shift_register_forgets_exactly():

@@ -1,0 +1,58 @@
+"""Eigenfunctions of P, from eigenvectors that are known in other coordinates or only in part."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+_TRUSTED = 1e-4
+_WORK = 2**32
+
+
+def is_trusted(x: np.ndarray, log_root: np.ndarray) -> np.ndarray:
+    """Where x / √π can be believed, for an eigenvector x of R^½ P R^-½."""
+    return (abs(x) > _TRUSTED * abs(x).max()) | (log_root > log_root.max() + np.log(_TRUSTED))
+
+
+def completed(
+    matrix: sparse.csr_array, f: np.ndarray, unknown: np.ndarray, value: complex
+) -> np.ndarray:
+    """f, with its entries at the positions `unknown` solved from P f = value · f."""
+    if len(unknown):
+        f[unknown], rows = 0, matrix[unknown]
+        nearby = value * (1 + 1e-13) + 1e-15  # lest those states have the same eigenvalue
+        system = nearby * sparse.eye_array(len(unknown)) - rows[:, unknown]
+        f[unknown] = spsolve(system.tocsc(), rows @ f)
+    return f
+
+
+def eigenfunction(
+    x: np.ndarray,
+    log_root: np.ndarray,
+    diagonal: np.ndarray,
+    rate: float,
+    drift: Callable[[np.ndarray], np.ndarray],
+    cost: float,
+) -> np.ndarray:
+    """f with (I − P) f = rate · f, where drift(f) = (I − P) f and `log_root` is log √π.
+
+    At improbable states x is lost in its own error, and dividing by √π would blow that up. There
+    the values are filled in from the others, by Jacobi steps on the equation itself.
+    """
+    if not len(x):
+        return x
+    log_root = log_root - log_root.max()
+    trusted = is_trusted(x, log_root)
+    f = x * np.exp(np.minimum(log_root[trusted].min() - log_root, 600))
+    size = abs(f[trusted]).max()
+    np.clip(f, -size, size, out=f)
+    leaving = diagonal - rate
+    pace = np.where(trusted, 0, np.sign(leaving) / 1.25 / np.maximum(abs(leaving), diagonal))
+    for _ in range(0 if trusted.all() else int(np.clip(_WORK / cost, 20, 10_000))):
+        f /= abs(f).max()
+        step = pace * (drift(f) - rate * f)
+        f -= step
+        if abs(step).max() <= 1e-9:
+            break
+    return f
