@@ -66,8 +66,24 @@ def test_a_random_graph_depends_on_its_spec_alone(spec):
 
 @pytest.mark.parametrize(
     "spec",
-    "tours:4x4 torus: torus:4x torus:0x4 ring:3,4 ring:2.5 ring:-3 regular:3 regular:3,5 "
-    "regular:4,4 ba:5,5 ba:0,5 er:1000,0.01 gnp:2,5 er:2,9,-1 tree:0,4".split(),
+    [
+        "tours:4x4",
+        "torus:",
+        "torus:4x",
+        "torus:0x4",
+        "ring:3,4",
+        "ring:2.5",
+        "ring:-3",
+        "regular:3",
+        "regular:3,5",
+        "regular:4,4",
+        "ba:5,5",
+        "ba:0,5",
+        "er:1000,0.01",
+        "gnp:2,5",
+        "er:2,9,-1",
+        "tree:0,4",
+    ],
 )
 def test_a_wrong_spec_is_named(spec):
     with pytest.raises(sc.InputError, match=spec):
@@ -76,8 +92,18 @@ def test_a_wrong_spec_is_named(spec):
 
 @pytest.mark.parametrize(
     "spec",
-    "torus:1000000x1000000 ring:1e12 star:1e12 complete:1000000 tree:2,1e12 regular:3,1e12 "
-    "regular:5000,1000000 ba:3,1e12 er:3,1e12 gnp:0.5,1000000".split(),
+    [
+        "torus:1000000x1000000",
+        "ring:1e12",
+        "star:1e12",
+        "complete:1000000",
+        "tree:2,1e12",
+        "regular:3,1e12",
+        "regular:5000,1000000",
+        "ba:3,1e12",
+        "er:3,1e12",
+        "gnp:0.5,1000000",
+    ],
 )
 def test_a_huge_spec_is_refused(spec):
     with pytest.raises(sc.TooLargeError):

@@ -58,6 +58,7 @@ def test_small_matrices_are_told_from_edge_lists(read):
         (",a,b\na,0,1\nb,NA,0\n", "line 3: .*NaN"),
         ("0 .5 1\n.5 0 nan\n1 nan 0\n", "line 2: .*NaN"),
         (",a,b,c\na,0,1,1\nb,1,0,1\nd,1,1,0\n", "'c' matches no row"),
+        (",a,b,c\n", "line 1"),
         (",a,a\na,0,1\na,1,0\n", "repeated"),
         ("0 1 1 0\n1 0 1 1\n1 1 0 1\n", "line 3: .*cut short"),
         ("0 1 1 0 1\n1 0 1 1 1\n1 1 0 1 1\n", "line 3: .*cut short"),

@@ -9,7 +9,7 @@ from sparsecftp import limits
 from sparsecftp.errors import InputError
 from sparsecftp.graph.files.cells import Cells, is_missing, is_number, not_a_number, to_float
 from sparsecftp.graph.files.edges import Edges, require_count
-from sparsecftp.graph.files.header import Columns, key, split_header
+from sparsecftp.graph.files.header import Columns, key, named_ends, split_header
 from sparsecftp.graph.files.table import SAMPLE, Table
 
 _SNAP_SIZE = re.compile(r"#\s*Nodes:\s*(\d{1,99})\s+Edges:\s*(\d{1,99})", re.IGNORECASE)
@@ -29,6 +29,8 @@ def read_edgelist(table: Table, *, trust: bool = True) -> Edges:
     if not trust and (size := _SNAP_SIZE.search(table.preamble())):
         limits.require_graph(int(size[1]), int(size[2]))
         require_count(body, min(len(body), int(size[2])), int(size[2]), "edges")
+    if columns and not trust:
+        _require_nodes(columns, body)
     edges = _with_header(columns, body) if columns else _without_header(body, trust)
     if (skipped := len(table) - len(body) - bool(columns)) > 0:
         return replace(edges, notes=(f"skipped {skipped} row(s) of title", *edges.notes))
@@ -38,6 +40,23 @@ def read_edgelist(table: Table, *, trust: bool = True) -> Edges:
 def _ends(body: Table, source: int, target: int) -> Edges:
     nodes, codes = body.columns(source, target).labels()
     return Edges(nodes, codes.reshape(-1, 2))
+
+
+def _require_nodes(columns: Columns, body: Table) -> None:
+    """Refuse a header under which an end of an edge seems to be a weight."""
+    sure = named_ends(columns.names) == (0, 1)
+    for j in () if sure else (columns.source, columns.target):
+        values = np.array(list(map(to_float, _sample(body, j))))
+        if key(columns.names[j]) == "weight" or (np.isfinite(values).all() and _fractions(values)):
+            raise body.error(
+                0,
+                f"the column {columns.names[j]!r} seems to hold weights and not nodes; start with "
+                "the columns source and target, or pass format='edgelist' or format='matrix'",
+            )
+
+
+def _fractions(values: np.ndarray) -> bool:
+    return bool((values != np.floor(values)).any())
 
 
 def _with_header(columns: Columns, body: Table) -> Edges:
@@ -106,7 +125,7 @@ def _require_plausible(body: Table, width: int) -> None:
     samples = [_sample(body, j) for j in range(min(width, 5))]
     ends = np.array([to_float(text) for text in samples[0] + samples[1]])
     numeric = all(is_number(text) for sample in samples[1:] for text in sample)
-    if numeric and (width > 4 or (np.isfinite(ends).all() and (ends != np.floor(ends)).any())):
+    if numeric and (width > 4 or (np.isfinite(ends).all() and _fractions(ends))):
         doubt = f"a matrix that is cut short or not square ({len(body)} rows of {width})"
     elif numeric and width == 4 and len(body) < 4 and set(ends) <= {0, 1}:
         doubt = f"a matrix that is cut short ({len(body)} rows of {width})"

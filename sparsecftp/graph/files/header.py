@@ -13,14 +13,16 @@ from sparsecftp.graph.files.table import SAMPLE, Table
 MAX_PREAMBLE = 12
 
 _SUFFIX = r"(node|vertex)?(id|name|label|index)?"
-_SOURCE = rf"(node)?(source|src|from|tail|origin|sender|start|parent|ego){_SUFFIX}"
+_SOURCE = rf"(node)?(source|src|from|tail|origin|sender|parent|ego){_SUFFIX}|start(id|node)"
 _TARGET = (
-    r"(node)?(target|tgt|trg|dst|dest|destination|to|head|sink|receiver|recipient|end|child|alter)"
-    + _SUFFIX
+    r"(node)?(target|tgt|trg|dst|dest|destination|to|head|sink|receiver|recipient|child|alter)"
+    rf"{_SUFFIX}|end(id|node)"
 )
 _WEIGHTS = ("weight", "weights", "edgeweight", "w", "wt", "coupling", "value", "strength")
-_ASIDE = re.compile(r"|unnamed0|x|id|edge|edgeid|index|row|no|weight|time|date|year")
-_PAIR = re.compile(r"(.*)(?:0 \1[1]|1 \1[2]|a \1b|i \1j|u \1v|x \1y)")
+_NO_NODE = re.compile(r"|unnamed0|edge|edgeid|weight|time|timestamp|date|year")
+_ROW_NUMBER = re.compile(r"x|id|index|row|no")
+# Headings that go in pairs, such as gene1 and gene2.
+_PAIR = re.compile(r"(.*)(?:0 \1[1]|1 \1[2]|a \1b|i \1j|u \1v|x \1y|start \1end)")
 _NOUNS = re.compile(r"(node|vertex|id|var|col|column|name|gene|protein|user|person|item)+")
 
 
@@ -101,12 +103,20 @@ def _columns(names: list[str], body: Table) -> Columns:
         names = ["", *names]  # R's write.table has no heading over its row names
     if ends := named_ends(names):
         return Columns(names, *ends)
-    keys = list(map(key, names))
-    for j in range(1, len(names) - 1):
-        if _PAIR.fullmatch(f"{keys[j]} {keys[j + 1]}") and all(map(_ASIDE.fullmatch, keys[:j])):
-            return Columns(names, j, j + 1)
-    first = int(len(names) > 2 and keys[0] in ("", "unnamed0", "weight"))
+    first = 0
+    while first + 2 < len(names) and _is_aside(names[first:], body.after(first)):
+        first += 1
     return Columns(names, first, first + 1)
+
+
+def _is_aside(names: list[str], body: Table) -> bool:
+    """Whether the first of these columns comes before the ends, as a year or a row number does."""
+    first, second, third = map(key, names[:3])
+    if not _ROW_NUMBER.fullmatch(first) or third in _WEIGHTS:
+        return bool(_NO_NODE.fullmatch(first))
+    rows = body[body.widths > 2][:SAMPLE]
+    tails, heads = (set(rows.columns(j).texts("replace")) for j in (1, 2))
+    return bool(_PAIR.fullmatch(f"{second} {third}") or (tails & heads and _counts_rows(rows)))
 
 
 def _counts_rows(body: Table) -> bool:
@@ -141,39 +151,50 @@ def _recur(labels: list[str], rows: Table) -> bool:
 
 def _is_preamble(table: Table, rows: list[list[str]], k: int, trust: bool) -> bool:
     """Whether row `k` is a title or a header. One that may as well be an edge is an error."""
-    row, later = rows[k], rows[k + 1 :]
+    verdict = _judge(rows[k], rows[k + 1 :], table[k + 1 :])
+    if verdict is None and k + 2 < len(rows) and _judge(rows[k + 1], rows[k + 2 :], table[k + 2 :]):
+        return True  # it stands above a header
+    if verdict is None and not trust:
+        raise table.error(
+            k,
+            f"{' '.join(rows[k])!r} may be a title, a header or an edge; put # before it, call "
+            "the columns source and target, or pass format='edgelist' if it is an edge",
+        )
+    return bool(verdict)
+
+
+def _judge(row: list[str], later: list[list[str]], rest: Table) -> bool | None:
+    """True if `row` is no edge, False if it is one, and None in doubt. `later` starts `rest`."""
     typical = later[len(later) // 2 :]
     width = max(map(len, typical), key=list(map(len, typical)).count)
     numeric = [all(_is_numeric(other[j : j + 1]) for other in typical) for j in range(width)]
-    if not row[0] and len(row) > 2 and _counts_rows(table[k + 1 :]):
-        return True
     below = [cell for other in later for cell in other[:2]]
-    if _is_numeric(row):  # pandas calls its columns 0, 1, 2 if they have no names
+    if not row[0] and len(row) > 2 and _counts_rows(rest):
+        return True
+    if _is_numeric(row[:2]):  # pandas calls its columns 0, 1, 2 if they have no names
         unnamed = row == list(map(str, range(width))) and not any(map(is_number, below))
-        return unnamed and not _recur(row[:2], table[k + 1 :])
+        return unnamed and not _recur(row[:2], rest)
     # In a title such as "Network 7", the number is no sign of an edge.
     numbered = all(numeric[:2]) or len(row) != width
-    if _recur([x for x in row[:2] if not (numbered and is_number(x))], table[k + 1 :]):
+    if _recur([x for x in row[:2] if not (numbered and is_number(x))], rest):
         return False
-    if len(row) != width or row[1:2] == [""]:
+    if len(row) < 2 or not row[1]:
         return True
-    if any(numeric[j] and _is_word(row[j]) for j in range(2, width)):
+    words = all(map(_is_word, row[:2]))
+    if words and (any(numeric[:2]) or _is_pair(row, below)):
         return True
-    words = [_is_word(cell) for cell in row[:2]]
-    if len(row) < 2 or not any(words):
+    alike = {_style(label) for label in row[:2]} <= set(map(_style, below))
+    if len(row) != width:
+        return None if alike and all(map(is_number, row[2:])) else True
+    weights = [cell for cell, number in zip(row[2:], numeric[2:], strict=True) if number]
+    if weights:
+        return any(cell[:1].isalpha() and _is_word(cell) for cell in weights)
+    if len(later) == 1:
         return False
-    if all(words) and (any(numeric[:2]) or _is_pair(row, below) or named_ends(later[0])):
-        return True
-    if k + 2 < len(rows) and _is_preamble(table, rows, k + 1, trust=True):
-        return True
-    doubtful = _stands_alone(row, below, table[k + 1 :]) if all(words) else _is_numeric(below)
-    if doubtful and len(later) > 2 and not trust:
-        raise table.error(
-            k,
-            f"{' '.join(row)!r} may be a title, a header or an edge; put # before it, call the "
-            "columns source and target, or pass format='edgelist' if it is an edge",
-        )
-    return False
+    if _is_pair(later[0], below[2:]) and not alike:
+        return None
+    odd = (len(rest) >= 10 or not alike) and _has_no_lone_edge(rest) if words else numbered
+    return None if odd and any(map(_is_word, row[:2])) else False
 
 
 def _is_word(text: str) -> bool:
@@ -182,19 +203,17 @@ def _is_word(text: str) -> bool:
 
 def _is_pair(row: list[str], below: list[str]) -> bool:
     """Whether `row` starts with two headings such as gene1, gene2, unlike the labels `below`."""
-    pair = _PAIR.fullmatch(f"{key(row[0])} {key(row[1])}")
+    pair = _PAIR.fullmatch(" ".join(map(key, row[:2])))
     if not pair:
-        return row[0] == row[1] and bool(_NOUNS.fullmatch(key(row[0])))
+        return row[:1] == row[1:2] and bool(_NOUNS.fullmatch(key(row[0])))
     if not pair[1]:
-        return all(len(label) > 1 for label in below) and key(row[0]) in "ui"
+        return key(row[0]) in ("u", "i", "start") and _style(row[0]) not in map(_style, below)
     alike = any(key(label).startswith(pair[1]) for label in below)
     return not alike and (len(pair[1]) > 1 or pair[1] in "vx")
 
 
-def _stands_alone(row: list[str], below: list[str], rows: Table) -> bool:
-    """Whether `row` would be the only edge that meets no other, and is odd in that."""
-    if len(rows) < 10 and {_style(label) for label in row[:2]} <= set(map(_style, below)):
-        return False
+def _has_no_lone_edge(rows: Table) -> bool:
+    """Whether each edge meets another, so that a first row which meets none stands out."""
     ends = rows[rows.widths > 1].columns(0, 1).distinct()[1]
     return not (np.bincount(ends)[ends] == 1).reshape(-1, 2).all(axis=1).any()
 

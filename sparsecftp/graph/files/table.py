@@ -115,7 +115,7 @@ def read_table(text: bytes) -> Table:
     sample = list(islice(lines, SAMPLE))
     separator = _separator([_PROTECTED.sub("x", x.decode(errors="replace")) for x in sample])
     table = split(text, separator, tags=bool(sample) and _has_tags(text, sample[0], separator))
-    while all(table.row(k)[0] == "" for k in range(min(len(table), SAMPLE))):
+    while len(table) > 1 and all(table.row(k)[0] == "" for k in range(min(len(table), SAMPLE))):
         margin = table.columns(0)
         if (margin.begin < margin.end).any():
             break

@@ -9,7 +9,7 @@ from sparsecftp.errors import InputError
 from sparsecftp.graph.files.cells import is_missing, is_number
 from sparsecftp.graph.files.header import MAX_PREAMBLE
 from sparsecftp.graph.files.source import PathLike, as_text, reading
-from sparsecftp.graph.files.table import Table, read_table, split
+from sparsecftp.graph.files.table import SAMPLE, Table, read_table, split
 from sparsecftp.graph.intake import as_graph
 
 
@@ -47,14 +47,13 @@ def read_node_values(path: PathLike, graph: Any) -> np.ndarray:
         body.require_width(width, width)
         if width == 1:
             return _in_node_order(body, len(nodes))
-        if width > 2 and _starts_with_index(header, body, position):
-            body, width = body.after(1), width - 1
-        order = _rows_by_node(body, nodes, position)
-        values = body.after(1).flat().numbers("value", finite=False).reshape(-1, width - 1)[order]
-        headings, spins = header[-(width - 1) :], [str(k) for k in range(width - 1)]
+        labels, columns = _columns(header, body, position)
+        values = body.columns(*columns).numbers("value", finite=False).reshape(len(body), -1)
+        values = values[_rows_by_node(body.after(labels), nodes, position)]
+        headings, spins = header[-len(columns) :], [str(k) for k in range(len(columns))]
         if sorted(headings) == sorted(spins):
             values = values[:, [headings.index(spin) for spin in spins]]
-        return values[:, 0] if width == 2 else values
+        return values[:, 0] if len(columns) == 1 else values
 
 
 def _split_header(table: Table, position: dict[str, int]) -> tuple[list[str], Table]:
@@ -67,10 +66,12 @@ def _split_header(table: Table, position: dict[str, int]) -> tuple[list[str], Ta
 
 def _is_heading(row: list[str], last: list[str], spare: bool, position: dict[str, int]) -> bool:
     """Whether `row` is a title or a header. It is `spare` if enough rows follow for the nodes."""
-    if len(last) > 1 and row[0] in position:
-        return spare and not is_number(row[-1])
-    if not all(map(is_number, row[len(last) > 1 :])) or len(row) < len(last):
-        return spare or not is_missing(row[-1])
+    labels = [row[0], *(cell for cell in row if not is_number(cell))]
+    if len(last) > 1 and any(label in position for label in labels):
+        return spare and not any(map(is_number, row))
+    numbers = [j for j, cell in enumerate(last) if is_number(cell) and (j or len(last) == 1)] or [0]
+    if len(row) < len(last) or not all(is_number(row[j]) for j in numbers):
+        return spare or not any(map(is_missing, row))
     return spare and len(last) > 1 and sorted(row[1:]) == sorted(map(str, range(len(last) - 1)))
 
 
@@ -91,10 +92,15 @@ def _in_node_order(body: Table, n: int) -> np.ndarray:
     return body.columns(0).numbers("value", finite=False)
 
 
-def _starts_with_index(header: list[str], body: Table, position: dict[str, int]) -> bool:
-    """Whether the labels are in the second column, after the row numbers of R or pandas."""
-    unnamed = bool(header) and (header[0] == "" or len(header) < body.widths[0])
-    return unnamed and sorted(body.columns(1).texts()) == sorted(position)
+def _columns(header: list[str], body: Table, position: dict[str, int]) -> tuple[int, list[int]]:
+    """The column of labels, and those of values: not remarks, nor R's or pandas' row numbers."""
+    width = int(body.widths[0])
+    valued = [j for j in range(width) if any(map(is_number, body[:SAMPLE].columns(j).texts()))]
+    indexed = width > 2 and bool(header) and (header[0] == "" or len(header) < width)
+    candidates = (1, 0) if indexed else range(width) if header or len(valued) < width else ()
+    labels = next((j for j in candidates if set(body.columns(j).texts()) == position.keys()), 0)
+    others = [j for j in range(int(indexed), width) if j != labels]
+    return labels, [j for j in others if j in valued] or others
 
 
 def _rows_by_node(body: Table, nodes: Sequence[Hashable], position: dict[str, int]) -> np.ndarray:
