@@ -13,6 +13,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import sparsecftp as sc
 
@@ -36,10 +37,13 @@ def with_networkx(path: Path, case: str) -> nx.Graph:
     return nx.read_edgelist(path, nodetype=None if case == "text" else int, data=data)
 
 
-def with_pandas(path: Path) -> object:
-    """Only the parsing and the numbering of the nodes: no graph is built, and nothing checked."""
-    frame = pd.read_csv(path, sep=" ", header=None, float_precision="round_trip")
-    return pd.factorize(pd.concat([frame[0], frame[1]]))
+def with_pandas(path: Path) -> sparse.csr_array:
+    """A matrix from pandas and scipy, which are told the layout, and add up any repeats."""
+    frame = pd.read_csv(path, sep=" ", header=None)
+    codes, nodes = pd.factorize(pd.concat([frame[0], frame[1]]))
+    weights = frame[2].to_numpy() if 2 in frame else np.ones(len(frame))
+    ends = codes.astype(np.int32), np.roll(codes, len(frame)).astype(np.int32)
+    return sparse.csr_array((np.tile(weights, 2), ends), shape=(len(nodes),) * 2)
 
 
 def seconds(run: Callable[..., object], *arguments: object) -> float:
@@ -65,7 +69,8 @@ def main(lines: int, cases: list[str]) -> None:
         for case in cases:
             write(path, case, lines)
             ours = min(seconds(sc.read_graph, path) for _ in range(3))
-            pandas, networkx = seconds(with_pandas, path), seconds(with_networkx, path, case)
+            pandas = min(seconds(with_pandas, path) for _ in range(3))
+            networkx = seconds(with_networkx, path, case)
             print(
                 f"{case:9} {ours:5.2f} s; {networkx / ours:4.1f}× networkx ({networkx:.1f} s); "
                 f"{pandas / ours:3.1f}× pandas ({pandas:.2f} s); "
