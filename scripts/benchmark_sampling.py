@@ -83,7 +83,7 @@ def colorings():
         )
     for name, big, choices in [
         ("3-regular, 10,000 nodes", regular(3, 10_000), (7, 6)),
-        ("100² torus", torus(100, 100), (9,)),
+        ("100² torus", torus(100, 100), (9, 8)),
     ]:
         for q in choices:
             row(f"{name}, q = {q}", 1, "", show(per_draw(lambda: sc.Coloring(big, q=q), 1)), "")  # noqa: B023

@@ -48,9 +48,15 @@ def mix(z: Any) -> Any:
 
 
 @inline
+def skip(origin: Any, count: Any) -> Any:
+    """The origin of the stream that starts `count` words later."""
+    return origin + np.uint64(count) * GOLDEN
+
+
+@inline
 def word(origin: Any, index: Any) -> Any:
     """64 random bits: number `index` of the stream that starts at `origin`."""
-    return mix(origin + (np.uint64(index) + np.uint64(1)) * GOLDEN)
+    return mix(skip(origin, np.uint64(index) + np.uint64(1)))
 
 
 @inline

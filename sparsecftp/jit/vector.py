@@ -184,6 +184,8 @@ def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """Each lane as another type: integers wrap, and floats are cut toward zero."""
     source, target = vector.dtype, dtype.instance_type
+    if source == target:
+        return vector(vector, dtype), lambda _, __, ___, args: args[0]
     if isinstance(source, types.Float):
         name = "fptosi"
     elif isinstance(target, types.Float):

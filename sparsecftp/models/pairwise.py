@@ -100,6 +100,16 @@ class Pairwise:
             return None
         return None if same[0] == different[0] == -np.inf else float(same[0] - different[0])
 
+    def reaches(self, count: int) -> bool:
+        """Whether the middle site is joined to more than `count` sites: a glance at a large graph."""
+        rows, reached = self.adjacency, [self.n // 2] if self.n > count else []
+        for v in reached:
+            near = rows.indices[rows.indptr[v] : rows.indptr[v + 1]][: count + 1].tolist()
+            reached += [u for u in near if u not in reached]
+            if len(reached) > count:
+                return True
+        return False
+
     def components(self) -> tuple[np.ndarray, np.ndarray]:
         """The sites in order of their component, small ones first, and where each one starts."""
         parent = np.arange(self.n, dtype=np.int32)
@@ -117,7 +127,8 @@ class Pairwise:
         if closed.any() and (np.isinf(high) or np.isinf(self.activity[closed, 1]).any()):
             return None
         odds = self.activity[:, 1] - self.activity[:, 0]
-        bias = self.adjacency @ np.full(self.n, mixed - low)
+        bias = np.empty(self.n)
+        _add_rows(self.adjacency.indptr.view(np.uint32), self.adjacency.data, mixed - low, bias)
         bias += odds[0] if len(odds) == 1 else odds[self.row]
         return Binary(self.adjacency, float(high + low - 2 * mixed), bias)
 
@@ -140,6 +151,15 @@ def log_weight_of(law: tuple[np.ndarray, ...], s: np.ndarray, first: int, last: 
 def _log_weight(law: tuple[np.ndarray, ...], codes: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(codes)):
         out[i] = log_weight_of(law, codes[i], 0, codes.shape[1])
+
+
+@kernel
+def _add_rows(starts: np.ndarray, weights: np.ndarray, factor: float, out: np.ndarray) -> None:
+    for v in range(len(out)):
+        total = 0.0
+        for k in range(starts[v], starts[v + 1]):
+            total += weights[k]
+        out[v] = factor * total
 
 
 @kernel

@@ -9,8 +9,8 @@ from sparsecftp.models.enumeration import setup_work
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.sampling.cluster import WORK_PER_EDGE, Clusters, ClusterSpins
 from sparsecftp.sampling.cluster.bonds import Bonds
-from sparsecftp.sampling.coloring import ColorSets, is_coloring
-from sparsecftp.sampling.coupling import Costs, Unsuitable
+from sparsecftp.sampling.coloring import coloring_coupling, is_coloring
+from sparsecftp.sampling.coupling import Costs, Coupling, Unsuitable
 from sparsecftp.sampling.driver import Sampler
 from sparsecftp.sampling.parts import by_enumeration
 from sparsecftp.sampling.pilot import Pilot
@@ -121,13 +121,13 @@ def size_of(law: Law) -> int:
     return law.n if isinstance(law, Pairwise) else law.n_free
 
 
-def spin_coupling(law: Law) -> TwoBounds | ColorSets | ValueRace:
+def spin_coupling(law: Law) -> Coupling:
     """The single-site bounding chain that suits `law` best."""
     if not isinstance(law, Pairwise):
         raise Unsuitable(f"a {type(law).__name__} has no single-site bounding chain")
     if law.binary is not None:
         return TwoBounds(law.binary)
-    return ColorSets(law) if is_coloring(law) else ValueRace(law)
+    return coloring_coupling(law) if is_coloring(law) else ValueRace(law)
 
 
 def _cluster_coupling(law: Law) -> Clusters:

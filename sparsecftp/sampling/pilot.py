@@ -15,12 +15,11 @@ from sparsecftp.sampling.driver import FromThePast, advance
 
 # Times count down, so a forward run starts far enough back never to reach 0.
 _START = 2**60
-# A small model is piloted with several draws, while a step costs no more than this.
+# Several draws make a better pilot. They are taken if a step then costs no more than this, or
+# little more than it would for one.
 _STEP_WORK = 10_000
 # Counts below this are too noisy to show a rate of decay.
-_ENOUGH = 64
-# The last undecided sites of a draw come in clumps of about this many.
-_CLUMP = 4
+_ENOUGH = 40
 
 
 class Pilot:
@@ -30,7 +29,8 @@ class Pilot:
         self, method: str, coupling: Coupling, step: Costs, max_work: float | None
     ) -> None:
         self.method, self._coupling, self._step = method, coupling, step
-        self._size = next((k for k in (64, 16, 4) if step.work(k) <= _STEP_WORK), 1)
+        affordable = min(max(_STEP_WORK, 3 * step.alone), 100 * _STEP_WORK)
+        self._size = next((k for k in (64, 16, 4) if step.work(k) <= affordable), 1)
         self._work = step.work(self._size)
         if max_work is not None:
             self._allowance = max_work / self._work
@@ -88,17 +88,19 @@ class Pilot:
         """The horizon at which a step more costs as much as the retries that it saves."""
         enough = min(_ENOUGH, self._looks[0][1] / 8)
         now, left, pending = [look for look in self._looks if look[1] >= enough][-1]
-        most_done = next((t for t, _, k in self._looks if k <= self._size // 16), self.time)
+        most_done = 1 + max((t for t, _, k in self._looks if k > self._size // 16), default=0)
         then, before, _ = [self._looks[0], *(x for x in self._looks if x[1] >= 16 * left)][-1]
         if before <= left:
-            return max(most_done, 1)
+            return max(self.time, 1)
         relaxation = (now - then) / math.log(before / left)
-        clumps = left / (_CLUMP * self._size)
+        # The last undecided sites of a draw come in clumps, which are larger if they die slowly.
+        clumps = left / (self._size * min(max(relaxation, 1), 8))
         if pending < self._size:
             clumps = min(clumps, -math.log1p(-pending / self._size))
-        retry = 1.5 * min(self._step.alone / self._step.shared, 24)
+        # A retry costs this many draws: it runs alone, or with what else a batch has left over.
+        retry = 1.5 * min(self._step.alone / self._step.shared, 8 + 4096 / self._step.batch)
         risk = relaxation / (retry * (now + relaxation * (3 + math.log1p(clumps))))
-        return max(math.ceil(now + relaxation * math.log(clumps / risk)), most_done, 1)
+        return max(math.ceil(now + relaxation * math.log(clumps / risk)), most_done)
 
     def cost(self) -> float:
         """The work of one draw in a full batch, by `steps_needed`."""

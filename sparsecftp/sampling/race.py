@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsecftp.jit import inline, kernel
-from sparsecftp.jit.vector import LANES, convert, store, view
+from sparsecftp.jit.elementary import log
+from sparsecftp.jit.vector import LANES, convert, store
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.rng import spread, stream, word
 from sparsecftp.sampling.value_sets import UNDECIDED, SetCoupling, Sets
 
-_SQRT_HALF_BITS = np.float64(math.sqrt(0.5)).view(np.int64)
 # Gumbel variables are made for this many sites at a time.
 _BLOCK = 64
 
@@ -47,7 +47,7 @@ class ValueRace(SetCoupling):
         self.race = Race(*graph, interaction, activity, row.view(np.uint32), agreement)  # type: ignore[arg-type]
         per_entry = 3 + law.q * (0.5 if is_potts else 4 + law.q / 2)
         work = 60 + law.n * (15 + 4 * law.q) + len(weights) * per_entry
-        super().__init__(activity > -np.inf, law.row, law.q, work)
+        super().__init__(law, np.ones(law.q, bool), work)
 
     def advance(self, state: Sets, begin: int, end: int) -> None:
         _advance(self.race, state, begin, end)
@@ -74,19 +74,7 @@ def fill_gumbels(origin: np.uint64, first: int, count: int, out: np.ndarray) -> 
     origins = spread(origin, 1)
     for i in range(0, count, LANES):
         u = (convert(word(origins, first + i) >> 12, np.float64) + 0.5) * 2.0**-52
-        store(out, i, 0 - _log(0 - _log(u)))
-
-
-@inline
-def _log(x: Any) -> Any:
-    """log x to rounding: x = 2^e·m with m near 1, and log m = 2 artanh((m − 1) / (m + 1))."""
-    exponent = (view(x, np.int64) - _SQRT_HALF_BITS) >> 52
-    m = view(view(x, np.int64) - (exponent << 52), np.float64)
-    s = (m - 1) / (m + 1)
-    series = s * s * (1 / 21)
-    for k in range(19, 1, -2):
-        series = s * s * (series + 1 / k)
-    return 2 * s * (series + 1) + convert(exponent, np.float64) * math.log(2)
+        store(out, i, 0 - log(0 - log(u)))
 
 
 @inline

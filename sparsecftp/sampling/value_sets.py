@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsecftp import limits
+from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.sampling.coupling import Costs
 
 UNDECIDED = -1
@@ -20,17 +21,17 @@ class Sets(NamedTuple):
 
 
 class SetCoupling:
-    """All of such a coupling but `advance`. Site v starts with the set everything[row[v]]."""
+    """All of such a coupling but `advance`. Each site starts with the set `everything`."""
 
-    def __init__(self, everything: np.ndarray, row: np.ndarray, q: int, work: float) -> None:
-        size = len(row) * (2 + everything[0].nbytes)
+    def __init__(self, law: Pairwise, everything: np.ndarray, work: float) -> None:
+        size = law.n * (2 + everything.nbytes)
         limits.require(size, limits.MAX_STATE_BYTES, "bytes for the sets", "use a smaller q")
-        self._everything, self._row, self._code_type = everything, row, np.min_scalar_type(-q)
+        self._n, self._everything, self._code_type = law.n, everything, np.min_scalar_type(-law.q)
         self.costs = Costs.scalar(work, size)
 
     def start(self, key: np.uint64, draws: np.ndarray) -> Sets:
-        values = np.full((len(draws), len(self._row)), UNDECIDED, np.int16)
-        return Sets(key, draws, values, np.tile(self._everything[self._row], (len(draws), 1, 1)))
+        values = np.full((len(draws), self._n), UNDECIDED, np.int16)
+        return Sets(key, draws, values, np.tile(self._everything, (len(draws), self._n, 1)))
 
     def undecided(self, state: Sets) -> Any:
         return np.count_nonzero(state.values == UNDECIDED, axis=1)

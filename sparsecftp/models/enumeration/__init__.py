@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from sparsecftp import limits
+from sparsecftp.errors import TooLargeError
 from sparsecftp.models.base import Model
 from sparsecftp.models.enumeration import flat, three_groups
 from sparsecftp.models.pairwise import Pairwise
@@ -37,11 +38,14 @@ def setup_work(law: Model | Pairwise) -> float:
         count = _count(len(law.values), law.n_free)
         limits.require(count, limits.MAX_ENUMERATED, "configurations", _ADVICE)
         return count * 10.0 * law.n_free
+    most = limits.MAX_ENUMERATED_SPINS
+    if law.q > 1 and law.reaches(most):
+        raise TooLargeError(f"a component has more than the limit of {most} sites; {_ADVICE}")
     sizes, repeats = np.unique(np.diff(law.components()[1]), return_counts=True)
     work = cells = 0.0
     for size, times in zip(sizes.tolist(), repeats.tolist(), strict=True):
         count = _count(law.q, size)
-        limits.require(count, 2**limits.MAX_ENUMERATED_SPINS, "configurations", _ADVICE)
+        limits.require(count, 2**most, "configurations", _ADVICE)
         table = count if count <= FLAT_SIZE else three_groups.table_size(law.q, size)
         work += times * (20 * count if count <= FLAT_SIZE else 5e5 + 50 * table + count / 20)
         cells += times * table

@@ -5,7 +5,7 @@ repulsive edge passes upper to lower; with no repulsive edge these are the two m
 Propp and Wilson (1996). A step is one heat-bath sweep. The two kernels give the same bits.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,18 +13,17 @@ from sparsecftp.jit import kernel
 from sparsecftp.jit.vector import LANES, aligned
 from sparsecftp.models.pairwise import Binary
 from sparsecftp.sampling.coupling import Costs
+from sparsecftp.sampling.lanes import Packing, batch_size, pack
 from sparsecftp.sampling.two_bound import across_draws, across_sites
 from sparsecftp.sampling.two_bound.scan import lay_out
-from sparsecftp.sampling.two_bound.update import GROUP, UNDECIDED
+from sparsecftp.sampling.two_bound.update import UNDECIDED
 
 
-@dataclass
-class _State:
+class _State(NamedTuple):
     key: np.uint64
     draws: np.ndarray
-    known: np.ndarray  # a row for each draw, or for each block if there are `groups`
-    groups: np.ndarray | None = None
-    lanes: np.ndarray | None = None  # where each draw is among the lanes of all blocks
+    known: np.ndarray  # a row for each block of the packing, or without one for each draw
+    packing: Packing | None
 
 
 class TwoBounds:
@@ -38,34 +37,30 @@ class TwoBounds:
         self.costs = self._estimate_costs(law)
 
     def start(self, key: np.uint64, draws: np.ndarray) -> _State:
-        is_first = np.diff(draws // GROUP, prepend=-1) != 0
-        wanted = draws[is_first] // GROUP
-        blocks = -(-len(wanted) // across_draws.GROUPS)
-        if len(draws) * self.costs.alone < blocks * LANES * self.costs.shared:
-            return _State(key, draws, aligned((len(draws), self._rows), UNDECIDED))
-        groups = np.resize(wanted, (blocks, across_draws.GROUPS))
-        lanes = GROUP * (np.cumsum(is_first) - 1) + draws % GROUP
-        return _State(key, draws, aligned((blocks, LANES * self._rows), UNDECIDED), groups, lanes)
+        if (packing := pack(draws, self.costs)) is None:
+            return _State(key, draws, aligned((len(draws), self._rows), UNDECIDED), None)
+        known = aligned((len(packing.groups), LANES * self._rows), UNDECIDED)
+        return _State(key, draws, known, packing)
 
     def advance(self, state: _State, begin: int, end: int) -> None:
         known, key = state.known, state.key
-        if state.groups is None:
+        if state.packing is None:
             across_sites.advance(self._scan, self._strips, known, key, state.draws, begin, end)
         else:
-            across_draws.advance(self._scan, known, key, state.groups, begin, end)
+            across_draws.advance(self._scan, known, key, state.packing.groups, begin, end)
 
     def undecided(self, state: _State) -> np.ndarray:
-        if state.groups is None:
+        if state.packing is None:
             return np.array([np.count_nonzero(x[: self._n] == UNDECIDED) for x in state.known])
         counts = np.empty(LANES * len(state.known), np.int32)
         across_draws.count_undecided(self._n, state.known, counts)
-        return counts[state.lanes]
+        return counts[state.packing.lanes]
 
     def read(self, state: _State) -> np.ndarray:
-        if state.groups is None:
+        if state.packing is None:
             return (state.known.take(self._scan.position, axis=1) & 1).view(np.int8)
         row_of = np.full(LANES * len(state.known), -1)
-        row_of[state.lanes] = np.arange(len(state.draws))
+        row_of[state.packing.lanes] = np.arange(len(state.draws))
         out = np.empty(len(state.draws) * self._n + LANES, np.int8)
         across_draws.read(self._scan.position, state.known, row_of, out)
         return out[:-LANES].reshape(-1, self._n)
@@ -76,13 +71,15 @@ class TwoBounds:
         entries = np.diff(scan.starts[scan.chunks].astype(np.int64))
         by_odds = entries > sites * scan.table_degree
         gathered = np.diff(self._strips.starts) == 0
-        alone = 22 + 40 * by_odds + gathered * (0.5 + 0.5 * by_odds) * (sites + 0.6 * entries)
-        together = 5 + (3 + 13 * by_odds) * sites + (0.25 + by_odds * (not scan.even)) * entries
+        own_rules = scan.rule_of[scan.chunks[:-1]] != scan.rule_of[scan.chunks[1:] - 1]
+        alone = 16 + 0.6 * sites * own_rules + gathered * (0.3 * sites + 0.35 * entries)
+        alone += by_odds * (20 + sites + 0.3 * entries)
+        together = 10 + (2.4 + 11 * by_odds) * sites + (0.3 + by_odds * 0.6) * entries
         return Costs(
             alone=float(alone.sum()),
             shared=float(together.sum()) / LANES,
             lanes=LANES,
-            batch=LANES * int(np.clip(2**14 // self._rows, 1, 256)),
+            batch=batch_size(self._rows),
             certain=_is_contracting(
                 law.adjacency.indptr, law.adjacency.data, law.scale, scan.signed
             ),

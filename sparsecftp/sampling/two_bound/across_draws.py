@@ -1,7 +1,4 @@
-"""Sweeps with one draw in each lane. A row of the state holds the bounds of 64 draws.
-
-A *block* is a state with its 8 groups of 8 consecutive draws.
-"""
+"""Sweeps with one draw in each lane. A row of the state holds the bounds of 64 draws."""
 
 from typing import Any, NamedTuple
 
@@ -9,12 +6,12 @@ import numpy as np
 
 from sparsecftp.jit import inline, kernel
 from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select, store, view
-from sparsecftp.rng import word
+from sparsecftp.rng import skip, word
+from sparsecftp.sampling.lanes import GROUP, GROUPS, block_streams
 from sparsecftp.sampling.two_bound import update
 from sparsecftp.sampling.two_bound.scan import NARROW_DEGREE, TABLE_SIZE, Scan
-from sparsecftp.sampling.two_bound.update import GROUP, UNDECIDED, Lane
+from sparsecftp.sampling.two_bound.update import UNDECIDED, Lane
 
-GROUPS = LANES // GROUP
 _ONE = np.uint64(1)
 
 
@@ -23,7 +20,7 @@ class _Sweep(NamedTuple):
     key: np.uint64
     groups: np.ndarray
     time: int
-    origins: np.ndarray
+    origins: Any
 
 
 @kernel
@@ -31,11 +28,10 @@ def advance(
     scan: Scan, known: np.ndarray, key: np.uint64, groups: np.ndarray, begin: int, end: int
 ) -> None:
     """Sweep each block at the times −begin … −(end + 1)."""
-    origins = np.empty(GROUPS, np.uint64)
+    scratch = np.empty(GROUPS, np.uint64)
     for block in range(len(known)):
         for time in range(begin, end, -1):
-            for g in range(GROUPS):
-                origins[g] = update.byte_stream(key, GROUP * groups[block, g], time)
+            origins = block_streams(key, groups[block], time, scratch)
             _sweep(scan, _Sweep(known[block], key, groups[block], time, origins))
 
 
@@ -56,6 +52,9 @@ def _sweep(scan: Scan, sweep: _Sweep) -> None:
             _update_by_table(scan, sweep, first, last, 4, True)
         else:
             _update_by_table(scan, sweep, first, last, degree, True)
+        for p in range(first, last if scan.signed else first):
+            mirror = update.mirrored(load(sweep.known, LANES * p, LANES))
+            store(sweep.known, LANES * (len(scan.order) + p), mirror)
 
 
 @inline
@@ -66,21 +65,23 @@ def _update_by_table(
 
     One site in four has one, so a branch there and then would be mispredicted all the time.
     """
-    origins, start, tied = load(sweep.origins, 0, GROUPS), scan.starts[first], np.uint64(0)
+    origins, start, tied = sweep.origins, scan.starts[first], np.uint64(0)
+    moved = skip(origins, 2 * first)
     for i in range(last - first):
         p, tallies = first + i, _tally(scan, sweep, start + degree * i, degree, even)
-        high = view(word(origins, 2 * p), np.uint8)
-        lower, upper = update.thresholds(scan, p, 0, tallies)
-        _put(scan, sweep, p, high < lower, high < upper)
+        high, moved = view(word(moved, 0), np.uint8), skip(moved, 2)
+        lower, upper = update.thresholds(scan.tables, scan.rule_of[np.uint64(p)], tallies)
+        store(sweep.known, LANES * p, update.bounds(high < lower, high < upper))
         tied |= np.uint64((high == lower) | (high == upper) != 0) << np.uint64(i)
     while tied:
         i, tied = np.int64(lowest_bit(tied)), tied & (tied - _ONE)
         p, tallies = first + i, _tally(scan, sweep, start + degree * i, degree, even)
         u = view(word(origins, 2 * p), np.uint8), view(word(origins, 2 * p + 1), np.uint8)
-        highs, lows = update.thresholds(scan, p, 0, tallies), update.thresholds(scan, p, 1, tallies)
+        highs = update.thresholds(scan.tables, scan.rule_of[p], tallies)
+        lows = update.thresholds(scan.low_tables, scan.rule_of[p], tallies)
         below_lower, lower_ties = _compare_pairs(u, highs[0], lows[0])
         below_upper, upper_ties = _compare_pairs(u, highs[1], lows[1])
-        _put(scan, sweep, p, below_lower, below_upper)
+        store(sweep.known, LANES * p, update.bounds(below_lower, below_upper))
         _settle(scan, sweep, p, lower_ties | upper_ties)
 
 
@@ -101,59 +102,49 @@ def _compare_pairs(u: tuple[Any, Any], high: Any, low: Any) -> tuple[Any, Any]:
 @inline
 def _update_by_odds(scan: Scan, sweep: _Sweep, p: int) -> None:
     first, last = np.uint64(scan.starts[p]), np.uint64(scan.starts[p + 1])
-    if scan.even:
-        least, most = _count(scan, sweep, first, last)
+    if scan.even and last - first < 256:
+        least, most = _count(scan, sweep, first, last, np.uint8)
+    elif scan.even:
+        least, most = _count(scan, sweep, first, last, np.int32)
     elif last - first <= NARROW_DEGREE:
-        least, most = _weigh(scan, sweep, first, last, full(np.int16(0)))
+        least, most = _weigh(scan, sweep, first, last, np.int16)
     else:
-        least, most = _weigh(scan, sweep, first, last, full(np.int32(0)))
-    origins, rule = load(sweep.origins, 0, GROUPS), scan.rules[scan.rule_of[p]]
+        least, most = _weigh(scan, sweep, first, last, np.int32)
+    origins, rule = sweep.origins, scan.rules[scan.rule_of[p]]
     high, low = view(word(origins, 2 * p), np.uint8), view(word(origins, 2 * p + 1), np.uint8)
-    log_odds = rule.lowest + rule.unit * convert(least, np.float32)
-    lower, ties = update.compare_odds(high, low, log_odds, rule.slack)
-    upper = lower
-    if least != most:  # else one comparison serves both, as the slack covers the rounding
-        log_odds = rule.lowest + rule.unit * convert(most, np.float32)
-        upper, upper_ties = update.compare_odds(high, low, log_odds, rule.slack)
-        ties |= upper_ties
-    _put(scan, sweep, p, lower, upper)
+    log_odds = rule.lowest + rule.unit * least, rule.lowest + rule.unit * most
+    lower, upper, ties = update.compare_odds(high, low, log_odds, rule.slack)
+    store(sweep.known, LANES * p, update.bounds(lower, upper))
     _settle(scan, sweep, p, ties)
 
 
 @inline
-def _count(scan: Scan, sweep: _Sweep, first: int, last: int) -> tuple[Any, Any]:
+def _count(scan: Scan, sweep: _Sweep, first: int, last: int, dtype: Any) -> tuple[Any, Any]:
     """The fewest and the most votes, tallied in nibbles for as long as those hold them."""
-    least = most = full(np.int32(0))
+    least = most = full(dtype(0))
     while first < last:
         tallies, stop = full(np.uint8(0)), min(last, first + np.uint64(TABLE_SIZE - 1))
         for k in range(first, stop):
             tallies = tallies + _votes(scan, sweep, k)
-        wide, first = convert(tallies, np.int32), stop
-        least, most = least + (wide & 15), most + (wide >> 4)
-    return least, most
+        least, most = least + convert(tallies & 15, dtype), most + convert(tallies >> 4, dtype)
+        first = stop
+    return convert(least, np.float32), convert(most, np.float32)
 
 
 @inline
-def _weigh(scan: Scan, sweep: _Sweep, first: int, last: int, zero: Any) -> tuple[Any, Any]:
-    """The least and the most strength of the votes, added up in the type of `zero`."""
-    least = most = zero
+def _weigh(scan: Scan, sweep: _Sweep, first: int, last: int, dtype: Any) -> tuple[Any, Any]:
+    """The least and the most strength of the votes."""
+    least = most = full(dtype(0))
     for k in range(first, last):
         votes, strength = _votes(scan, sweep, k), scan.strengths[k]
         least = select(votes > UNDECIDED, least + strength, least)
         most = select(votes != 0, most + strength, most)
-    return convert(least, np.int32), convert(most, np.int32)
+    return convert(least, np.float32), convert(most, np.float32)
 
 
 @inline
 def _votes(scan: Scan, sweep: _Sweep, k: int) -> Any:
     return load(sweep.known, LANES * np.int64(scan.entries[np.uint64(k)]), LANES)
-
-
-@inline
-def _put(scan: Scan, sweep: _Sweep, p: int, lower: Any, upper: Any) -> None:
-    store(sweep.known, LANES * p, update.bounds(lower, upper))
-    if scan.signed:
-        store(sweep.known, LANES * (len(scan.order) + p), update.bounds(~upper, ~lower))
 
 
 @inline

@@ -12,9 +12,10 @@ import numpy as np
 from sparsecftp.jit import inline, kernel
 from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select, store
 from sparsecftp.rng import spread, word
+from sparsecftp.sampling.lanes import GROUP, group_stream
 from sparsecftp.sampling.two_bound import update
 from sparsecftp.sampling.two_bound.scan import Scan
-from sparsecftp.sampling.two_bound.update import GROUP, Lane
+from sparsecftp.sampling.two_bound.update import Lane
 
 _ONE = np.uint64(1)
 # With more strips than this for each neighbour, gathering is as quick.
@@ -27,19 +28,20 @@ class Strips(NamedTuple):
     starts: np.ndarray  # by chunk; a chunk without strips gathers
     offsets: np.ndarray
     masks: np.ndarray
+    doubles: np.ndarray  # whether the strip starts the next binary digit of a pattern
 
 
 class _Scratch(NamedTuple):
-    bytes: np.ndarray  # rows: lower and upper thresholds
+    bytes: np.ndarray  # rows: tallies, lower and upper thresholds
     reals: np.ndarray  # rows: lower and upper log-odds, slack
 
 
 def find_strips(scan: Scan) -> Strips:
-    """The strips of every chunk whose sites share a table, where they are few."""
+    """The strips of every chunk that has tables, where they are few."""
     room = len(scan.entries) // 4 + 2 * LANES * _STRIPS_PER_NEIGHBOUR
-    strips = Strips(np.zeros(len(scan.chunks), "i8"), np.empty(room, "i8"), np.empty(room, "u8"))
-    if scan.even:
-        _find_strips(scan, strips)
+    arrays = (np.empty(room, dtype) for dtype in (np.int64, np.uint64, np.bool_))
+    strips = Strips(np.zeros(len(scan.chunks), np.int64), *arrays)
+    _find_strips(scan, strips)
     return Strips(strips.starts, *(array[: strips.starts[-1]] for array in strips[1:]))
 
 
@@ -49,22 +51,21 @@ def _find_strips(scan: Scan, strips: Strips) -> None:
         first, last = np.int64(scan.chunks[c]), np.int64(scan.chunks[c + 1])
         degree, end = np.int64(scan.starts[first + 1] - scan.starts[first]), strips.starts[c]
         strips.starts[c + 1] = end
-        if degree > scan.table_degree or scan.rule_of[first] != scan.rule_of[last - 1]:
+        if degree > scan.table_degree:
             continue
         limit = end + degree * min(_STRIPS_PER_NEIGHBOUR, (last - first) // 4)
         for j in range(degree):
-            slot = end
-            for i in range(last - first):
-                offset = np.int64(scan.entries[np.uint64(scan.starts[first] + degree * i + j)]) - i
-                s = end - 1
-                while s >= slot and strips.offsets[s] != offset:
-                    s -= 1
-                if s < slot:
-                    s, end = end, end + 1
-                    if end > limit:
-                        break
-                    strips.offsets[s], strips.masks[s] = offset, 0
-                strips.masks[s] |= _ONE << np.uint64(i)
+            slot, i, k = end, 0, np.uint64(scan.starts[first] + j)
+            while i < last - first and end <= limit:
+                offset, run = np.int64(scan.entries[k]) - i, np.uint64(0)
+                while i < last - first and scan.entries[k] == offset + i:
+                    run, i, k = run | _ONE << np.uint64(i), i + 1, k + np.uint64(degree)
+                s = slot
+                while s < end and strips.offsets[s] != offset:
+                    s += 1
+                strips.masks[s] = run if s == end else run | strips.masks[s]
+                strips.doubles[s] = s == slot and not scan.even
+                strips.offsets[s], end = offset, max(end, s + 1)
         if end <= limit:
             strips.starts[c + 1] = end
 
@@ -80,7 +81,7 @@ def advance(
     end: int,
 ) -> None:
     """Sweep each draw at the times −begin … −(end + 1). `known` needs 64 spare bytes each side."""
-    scratch = _Scratch(np.zeros((2, LANES), np.uint8), np.zeros((3, LANES), np.float32))
+    scratch = _Scratch(np.zeros((3, LANES), np.uint8), np.zeros((3, LANES), np.float32))
     for k in range(len(draws)):
         for time in range(begin, end, -1):
             _sweep(scan, strips, Lane(known[k], 1, 0, key, draws[k], time), scratch)
@@ -88,35 +89,37 @@ def advance(
 
 @inline
 def _sweep(scan: Scan, strips: Strips, lane: Lane, scratch: _Scratch) -> None:
-    origins = spread(update.byte_stream(lane.key, lane.draw, lane.time), 2)
+    origins = spread(group_stream(lane.key, lane.draw, lane.time), 2)
     for c in range(len(scan.chunks) - 1):
         first, last = np.int64(scan.chunks[c]), np.int64(scan.chunks[c + 1])
         degree = np.int64(scan.starts[first + 1] - scan.starts[first])
         high = _bytes(origins, 2 * first, lane.draw)
         if degree > scan.table_degree:
             _gather_odds(scan, lane.known, first, last, scratch.reals)
-            low, slack = _bytes(origins, 2 * first + 1, lane.draw), _row(scratch.reals, 2)
-            lower, ties = update.compare_odds(high, low, _row(scratch.reals, 0), slack)
-            upper, upper_ties = update.compare_odds(high, low, _row(scratch.reals, 1), slack)
-            ties |= upper_ties
+            low, odds = _bytes(origins, 2 * first + 1, lane.draw), scratch.reals
+            log_odds = _row(odds, 0), _row(odds, 1)
+            lower, upper, ties = update.compare_odds(high, low, log_odds, _row(odds, 2))
         else:
             if strips.starts[c] < strips.starts[c + 1]:
-                tallies = _add_strips(strips, c, lane.known)
-                at_lower, at_upper = update.thresholds(scan, first, 0, tallies)
+                store(scratch.bytes, 0, _add_strips(strips, c, lane.known))
             else:
-                _gather_thresholds(scan, lane.known, first, last, degree, scratch.bytes)
-                at_lower, at_upper = _row(scratch.bytes, 0), _row(scratch.bytes, 1)
+                _gather_tallies(scan, lane.known, first, last, degree, scratch.bytes)
+            at_lower, at_upper = _thresholds(scan, first, last, scratch.bytes)
             lower, upper = high < at_lower, high < at_upper
             ties = (high == at_lower) | (high == at_upper)
 
         used = ~np.uint64(0) >> np.uint64(LANES + first - last)
         _put(lane.known, first, used, update.bounds(lower, upper))
-        if scan.signed:
-            _put(lane.known, len(scan.order) + first, used, update.bounds(~upper, ~lower))
         ties &= used
         while ties:
-            update.settle(scan, lane, first + np.int64(lowest_bit(ties)))
-            ties &= ties - _ONE
+            i, ties = np.int64(lowest_bit(ties)), ties & (ties - _ONE)
+            if degree > scan.table_degree:
+                update.settle(scan, lane, first + i)
+            else:
+                update.settle_by_table(scan, lane, first + i, scratch.bytes[0, i])
+        if scan.signed:
+            mirror = update.mirrored(load(lane.known, first, LANES))
+            _put(lane.known, len(scan.order) + first, used, mirror)
 
 
 @inline
@@ -138,21 +141,32 @@ def _put(known: np.ndarray, first: int, used: Any, bounds: Any) -> None:
 def _add_strips(strips: Strips, chunk: int, known: np.ndarray) -> Any:
     tallies = full(np.uint8(0))
     for s in range(np.uint64(strips.starts[chunk]), np.uint64(strips.starts[chunk + 1])):
+        tallies = tallies + tallies if strips.doubles[s] else tallies
         tallies = select(strips.masks[s], tallies + load(known, strips.offsets[s], LANES), tallies)
     return tallies
 
 
 @inline
-def _gather_thresholds(
+def _gather_tallies(
     scan: Scan, known: np.ndarray, first: int, last: int, degree: int, out: np.ndarray
 ) -> None:
     k, shift = np.uint64(scan.starts[first]), np.uint64(not scan.even)
     for i in range(last - first):
-        tallies, rule = np.uint64(0), scan.rule_of[np.uint64(first + i)]
+        tallies = np.uint64(0)
         for _ in range(degree):
             tallies, k = (tallies << shift) + known[scan.entries[k]], k + _ONE
-        out[0, i] = scan.tables[rule, 0, tallies & np.uint64(15)]
-        out[1, i] = scan.tables[rule, 0, tallies >> np.uint64(4)]
+        out[0, i] = tallies
+
+
+@inline
+def _thresholds(scan: Scan, first: int, last: int, rows: np.ndarray) -> tuple[Any, Any]:
+    if scan.rule_of[first] == scan.rule_of[last - 1]:
+        return update.thresholds(scan.tables, scan.rule_of[first], _row(rows, 0))
+    for i in range(last - first):
+        rule, tallies = scan.rule_of[np.uint64(first + i)], np.uint64(rows[0, i])
+        rows[1, i] = scan.tables[rule, tallies & np.uint64(15)]
+        rows[2, i] = scan.tables[rule, tallies >> np.uint64(4)]
+    return _row(rows, 1), _row(rows, 2)
 
 
 @inline

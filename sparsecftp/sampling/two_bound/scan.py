@@ -9,18 +9,19 @@ Each neighbour casts a *vote* for the value 1: by being 1 across an attractive e
 n + p, so an edge is just an *entry* that names the row of its vote, whatever its sign.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsecftp.jit import inline, kernel
-from sparsecftp.jit.vector import LANES
+from sparsecftp.jit.elementary import exp
+from sparsecftp.jit.vector import LANES, convert, load, minimum, select, store
 from sparsecftp.models.pairwise import Binary
 
 # A table has a threshold for each tally. Where all edges are equally strong, the tally is the
 # number of votes; otherwise it is their pattern, read as a binary number.
 TABLE_SIZE = 16
+_TALLIES = np.arange(TABLE_SIZE, dtype=np.int32)
 _PATTERN_DEGREE = 4
 # Sites without a table weigh their votes in 16 bits up to this degree, and in 32 beyond it.
 NARROW_DEGREE = 64
@@ -29,7 +30,7 @@ _HUB_DEGREE = 31
 # Log-odds beyond this are all alike to 16 random bits.
 _SATURATED = 50.0
 
-# A site without a table has log-odds lowest + unit·(weighted votes), give or take log(slack).
+# A site without a table has log-odds lowest + unit·(weighted votes), give or take slack.
 _RULE = np.dtype([("lowest", "f4"), ("unit", "f4"), ("slack", "f4"), ("total", "i4")], align=True)
 
 
@@ -44,7 +45,8 @@ class Scan(NamedTuple):
     strengths: np.ndarray  # of each entry, in units; unset where `even`, or with a table
     rule_of: np.ndarray  # consecutive sites with the same rule share it
     rules: np.ndarray
-    tables: np.ndarray  # by rule: the high and the low bytes of 65536·P(1 | tally)
+    tables: np.ndarray  # by rule: the high bytes of 65536·P(1 | tally)
+    low_tables: np.ndarray
     even: bool  # whether all edges are equally strong
     signed: bool  # whether any edge is repulsive
     table_degree: int  # the largest degree that has a table
@@ -66,14 +68,16 @@ def lay_out(law: Binary) -> Scan:
         strengths=np.empty(0 if even else rows.nnz, np.int32),
         rule_of=np.empty(n, np.uint32),
         rules=np.empty(n, _RULE),
-        tables=np.empty((n, 2, TABLE_SIZE), np.uint8),
+        tables=np.empty((n, TABLE_SIZE), np.uint8),
+        low_tables=np.empty((n, TABLE_SIZE), np.uint8),
         even=even,
         signed=signed,
         table_degree=TABLE_SIZE - 1 if even else _PATTERN_DEGREE,
         law=(starts, neighbours, rows.data, law.scale, law.bias),
     )
     n_rules = _fill(scan)
-    return scan._replace(rules=scan.rules[:n_rules], tables=scan.tables[:n_rules])
+    by_rule = ("rules", "tables", "low_tables")
+    return scan._replace(**{name: getattr(scan, name)[:n_rules] for name in by_rule})
 
 
 @kernel
@@ -125,21 +129,20 @@ def _fill(scan: Scan) -> int:
     """Write the entries and the rules, and give the number of rules."""
     starts, neighbours, weights, scale, bias = scan.law
     n, n_rules, end = len(scan.order), 0, np.uint64(0)
-    log_odds = np.empty(TABLE_SIZE)
     last_degree, last_lowest, last_bias = -1, 0.0, 0.0
     for p in range(n):
         v = scan.order[p]
         first, degree, lowest = starts[v], np.int64(starts[v + 1] - starts[v]), bias[v]
-        for k in range(first, starts[v + 1]):
-            coupling = _coupling(scale, weights[k], bias[v])
-            scan.entries[end] = scan.position[neighbours[k]] + (n if coupling < 0 else 0)
-            end += np.uint64(1)
+        for k in range(first, starts[v + np.uint32(1)]):
+            row = scan.position[neighbours[k]]
+            coupling = _coupling(scale, weights[k], bias[v]) if scan.signed else 0.0
+            scan.entries[end], end = row + n * (coupling < 0), end + np.uint64(1)
             lowest += min(coupling, 0.0)
         scan.starts[p + 1] = end
         same = abs(lowest - last_lowest) < 1e-14 if scale > -np.inf else bias[v] == last_bias
         if not (same and scan.even and degree == last_degree):
             if degree <= scan.table_degree:
-                _write_table(scan, n_rules, v, lowest, log_odds)
+                _write_table(scan, n_rules, v, lowest)
             else:
                 _write_rule(scan, n_rules, p, lowest)
             n_rules, last_degree, last_lowest, last_bias = n_rules + 1, degree, lowest, bias[v]
@@ -154,17 +157,17 @@ def _coupling(scale: float, weight: float, bias: float) -> float:
 
 
 @inline
-def _write_table(scan: Scan, index: int, v: int, lowest: float, log_odds: np.ndarray) -> None:
+def _write_table(scan: Scan, index: int, v: int, lowest: float) -> None:
     starts, _, weights, scale, bias = scan.law
-    log_odds[0], size = lowest, 1
-    for k in range(starts[v + 1] - 1, starts[v] - 1, -1):
-        step, added = abs(_coupling(scale, weights[k], bias[v])), 1 if scan.even else size
-        for j in range(size, size + added):
-            log_odds[j] = log_odds[j - added] + step
-        size += added
-    for tally in range(size):
-        threshold = min(int(65536 / (1 + math.exp(-log_odds[tally]))), 65535)
-        scan.tables[index, 0, tally], scan.tables[index, 1, tally] = threshold >> 8, threshold & 255
+    tally, degree = load(_TALLIES, 0, TABLE_SIZE), np.int64(starts[v + 1] - starts[v])
+    log_odds = lowest + 0 * convert(tally, np.float64)
+    for j in range(degree):
+        votes = tally > j if scan.even else tally & (1 << degree - 1 - j) != 0
+        step = abs(_coupling(scale, weights[starts[v] + j], bias[v]))
+        log_odds = select(votes, log_odds + step, log_odds)
+    thresholds = minimum(convert(65536 / (1 + exp(0 - log_odds)), np.int32), 65535)
+    store(scan.tables, TABLE_SIZE * index, convert(thresholds >> 8, np.uint8))
+    store(scan.low_tables, TABLE_SIZE * index, convert(thresholds, np.uint8))
 
 
 @inline
@@ -185,4 +188,4 @@ def _write_rule(scan: Scan, index: int, p: int, lowest: float) -> None:
     rule = scan.rules[index]
     rule.lowest = min(max(lowest, -unit * total - error - _SATURATED), _SATURATED)
     rule.unit, rule.total = unit, total
-    rule.slack = math.exp(error + 4e-7 * (abs(rule.lowest) + unit * total))  # float32 rounding
+    rule.slack = error + 4e-7 * (abs(rule.lowest) + unit * total)  # float32 rounding

@@ -2,9 +2,10 @@
 
 A byte holds both bounds, the lower in its low nibble, so one sum tallies the votes for both.
 
-U = (high + (low + fine) / 256) / 256, where `high` and `low` are bytes and `fine` is uniform on
-[0, 1). Vectors compare a prefix of U and report the *ties*, the lanes that it does not decide.
-Those read more of U, one at a time, so the result is that of float64 arithmetic.
+U = (high + (low + fine) / 256) / 256, where `high` and `low` are the draw's bytes in words 2p and
+2p + 1 of its group's stream, and `fine` is uniform on [0, 1). Vectors compare a prefix of U and
+report the *ties*, the lanes that it does not decide. Those read more of U, so the result is that
+of float64 arithmetic.
 """
 
 import math
@@ -13,15 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsecftp.jit import inline
-from sparsecftp.jit.vector import convert, full, load, lookup, maximum, minimum, select, view
+from sparsecftp.jit.vector import convert, full, load, lookup, select, view
 from sparsecftp.rng import stream, uniform, word
+from sparsecftp.sampling.lanes import group_stream, own_byte
 from sparsecftp.sampling.two_bound.scan import TABLE_SIZE, Scan
 
 UNDECIDED = 0x10
-# One 64-bit word holds a byte for this many consecutive draws.
-GROUP = 8
 _FINE_STREAMS = 2**62
-_EXP_ERROR = np.float32(1.0002)
+_LOG_ERROR = np.float32(2e-4)
+_BITS_OF_ONE = 127 << 23
 
 
 class Lane(NamedTuple):
@@ -36,12 +37,6 @@ class Lane(NamedTuple):
 
 
 @inline
-def byte_stream(key: np.uint64, draw: int, time: int) -> np.uint64:
-    """The stream whose words 2p and 2p + 1 hold the high and low byte of `draw` at position p."""
-    return stream(key, draw // GROUP, time)
-
-
-@inline
 def bounds(lower: Any, upper: Any) -> Any:
     """The bytes of the bounds, from the masks of the lanes in which each bound is 1."""
     low_nibble = select(lower, full(np.uint8(1)), 0)
@@ -49,28 +44,57 @@ def bounds(lower: Any, upper: Any) -> Any:
 
 
 @inline
-def thresholds(scan: Scan, p: int, byte: int, tallies: Any) -> tuple[Any, Any]:
-    """The high (0) or low (1) byte of P at position p, for the lower and the upper bound."""
-    table = load(scan.tables, TABLE_SIZE * (2 * np.int64(scan.rule_of[np.uint64(p)]) + byte), 16)
+def mirrored(x: Any) -> Any:
+    """The bounds on 1 − x, from those on x."""
+    return select(x == UNDECIDED, x, 0x11 - x)
+
+
+@inline
+def thresholds(tables: np.ndarray, rule: int, tallies: Any) -> tuple[Any, Any]:
+    """A byte of P for the lower and the upper bound."""
+    table = load(tables, TABLE_SIZE * np.int64(rule), TABLE_SIZE)
     return lookup(table, tallies & 15), lookup(table, tallies >> 4)
 
 
 @inline
-def compare_odds(high: Any, low: Any, log_odds: Any, slack: Any) -> tuple[Any, Any]:
-    """The masks (U < P, tie), for float32 log-odds whose odds are right within a factor `slack`."""
-    u = convert(convert(high, np.int32) << 8 | convert(low, np.int32), np.float32)
-    against, slack = _exp(0 - log_odds), slack * _EXP_ERROR
-    below = against * (slack * (u + 1)) < 65535 - u
-    return below, ~(below | (against * u > slack * (65536 - u)))
+def compare_odds(high: Any, low: Any, log_odds: Any, slack: Any) -> tuple[Any, Any, Any]:
+    """The masks (lower bound is 1, upper bound is 1, tie), from float32 log-odds ± `slack`."""
+    coarse = convert(high, np.uint16) << 8 | convert(low, np.uint16)
+    u = convert(convert(coarse, np.int32), np.float32)
+    logit = _log((u + 0.5) / (65535.5 - u))
+    # The rest of U can move its logit by at most 32768 / (u·(65535 − u)).
+    margin = 32768 * _over_inverse(u * (65535 - u)) + (slack + _LOG_ERROR)
+    least, most, (lower, upper) = logit - margin, logit + margin, log_odds
+    below_lower, below_upper = most < lower, most < upper
+    decided = (below_lower | (least > lower)) & (below_upper | (least > upper))
+    return below_lower, below_upper, ~decided
 
 
 @inline
-def _exp(x: Any) -> Any:
-    """e^x to a relative error of 1e-4, for |x| ≤ 40; beyond that, its value at ±40."""
-    fixed = convert(minimum(maximum(x, -40), 40) * (2**23 / math.log(2)), np.int32)
-    part = convert(fixed & (2**23 - 1), np.float32) * 2.0**-23
-    mantissa = ((0.07802452 * part + 0.22606716) * part + 0.69583354) * part + 0.99992522
-    return view(view(mantissa, np.int32) + (fixed & -(2**23)), np.float32)
+def _log(x: Any) -> Any:
+    """log x to within `_LOG_ERROR`. The bits of a float32 are nearly its logarithm already."""
+    bits = view(x, np.int32)
+    m = view(bits & (2**23 - 1) | _BITS_OF_ONE, np.float32)
+    bend = (((-0.0548653 * m + 0.4358797) * m - 1.4425285) * m + 2.0991621) * m - 1.0375068
+    return convert(bits - _BITS_OF_ONE, np.float32) * (math.log(2) / 2**23) + bend
+
+
+@inline
+def _over_inverse(x: Any) -> Any:
+    """From 1 / x to an eighth more; 2^127 for 0."""
+    return view(2 * _BITS_OF_ONE - view(x, np.int32), np.float32)
+
+
+@inline
+def settle_by_table(scan: Scan, lane: Lane, p: int, tallies: int) -> None:
+    """Update position p from both bytes of U if they decide it, which spares a look at the law."""
+    u, rule = _coarse(lane, p), scan.rule_of[p]
+    lower = np.int64(scan.tables[rule, tallies & 15]) << 8 | scan.low_tables[rule, tallies & 15]
+    upper = np.int64(scan.tables[rule, tallies >> 4]) << 8 | scan.low_tables[rule, tallies >> 4]
+    if u in (lower, upper):
+        settle(scan, lane, p)
+    else:
+        _put(lane, p, u < lower, u < upper)
 
 
 @inline
@@ -84,12 +108,10 @@ def settle(scan: Scan, lane: Lane, p: int) -> None:
         x = lane.known[(row - n if row >= n else row) * lane.stride + lane.offset]
         least, most = edge_range(scale * weights[starts[v] + j], x)
         lower, upper = lower + least, upper + most
-    coarse = _byte(lane, 2 * p) << 8 | _byte(lane, 2 * p + 1)
+    coarse = _coarse(lane, p)
     fine = uniform(stream(lane.key, _FINE_STREAMS + lane.draw, lane.time), p)
-    low, up = fine < 65536 * logistic(lower) - coarse, fine < 65536 * logistic(upper) - coarse
-    lane.known[p * lane.stride + lane.offset] = low + 0x10 * up
-    if scan.signed:
-        lane.known[(n + p) * lane.stride + lane.offset] = 0x11 - up - 0x10 * low
+    below_lower = fine < 65536 * logistic(lower) - coarse
+    _put(lane, p, below_lower, fine < 65536 * logistic(upper) - coarse)
 
 
 @inline
@@ -106,6 +128,11 @@ def logistic(log_odds: float) -> float:
 
 
 @inline
-def _byte(lane: Lane, index: int) -> int:
-    origin = byte_stream(lane.key, lane.draw, lane.time)
-    return np.int64(word(origin, index) >> np.uint64(8 * (lane.draw % GROUP))) & 255
+def _coarse(lane: Lane, p: int) -> int:
+    origin, draw = group_stream(lane.key, lane.draw, lane.time), lane.draw
+    return own_byte(word(origin, 2 * p), draw) << 8 | own_byte(word(origin, 2 * p + 1), draw)
+
+
+@inline
+def _put(lane: Lane, p: int, lower: bool, upper: bool) -> None:
+    lane.known[p * lane.stride + lane.offset] = lower + 0x10 * upper

@@ -1,9 +1,4 @@
-"""Huber's (1998) bounding chain for colourings, with a matching in place of his count.
-
-An update goes through the site's colours in a random order, and the true chain takes the first
-that no neighbour has. A colour is therefore possible only if all earlier ones can be blocked at
-once: by a decided neighbour, or each by an undecided neighbour of its own. A step is one sweep.
-"""
+"""Sweeps of one draw at a time, for any number of colours and any degrees."""
 
 from typing import NamedTuple
 
@@ -11,21 +6,21 @@ import numpy as np
 
 from sparsecftp.jit import inline, kernel
 from sparsecftp.jit.vector import LANES, lowest_bit
-from sparsecftp.models.pairwise import Pairwise
-from sparsecftp.rng import below, stream, word
-from sparsecftp.sampling.value_sets import UNDECIDED, SetCoupling, Sets
+from sparsecftp.rng import word
+from sparsecftp.sampling.lanes import group_stream, own_byte
+from sparsecftp.sampling.value_sets import UNDECIDED, Sets
 
 _ONE = np.uint64(1)
 
 
 class Lists(NamedTuple):
-    """Site v may take the colours palette[row[v], :n_colours[row[v]]]."""
+    """Site v may take the colours in the set allowed[row[v]]."""
 
     starts: np.ndarray
     neighbours: np.ndarray
     row: np.ndarray
-    palette: np.ndarray
-    n_colours: np.ndarray
+    allowed: np.ndarray
+    q: int
 
 
 class Scratch(NamedTuple):
@@ -39,50 +34,29 @@ class Scratch(NamedTuple):
     queue: np.ndarray
 
 
-def is_coloring(law: Pairwise) -> bool:
-    """Whether `law` is uniform on the proper colourings from some lists."""
-    uniform = (law.activity == law.activity.max(axis=1, keepdims=True)) | np.isinf(law.activity)
-    return law.agreement == -np.inf and bool(uniform.all())
-
-
-class ColorSets(SetCoupling):
-    """The coupling. A set is a row of bits."""
-
-    def __init__(self, law: Pairwise) -> None:
-        allowed, rows = law.activity > -np.inf, law.adjacency
-        palette = np.argsort(~allowed, axis=1, kind="stable").astype(np.uint16)
-        graph = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), law.row.view(np.uint32)
-        self.lists = Lists(*graph, palette, allowed.sum(axis=1))
-        padded = np.pad(allowed, ((0, 0), (0, -law.q % LANES)))
-        bits = np.packbits(padded, axis=1, bitorder="little").view(np.uint64)
-        super().__init__(bits, law.row, law.q, 20 + 10 * law.n + 6 * rows.nnz)
-
-    def advance(self, state: Sets, begin: int, end: int) -> None:
-        _advance(self.lists, state, begin, end)
-
-
 @kernel
 def make_scratch(lists: Lists) -> Scratch:
     """Working space, in which the stamps 1, 2, … are unused."""
     degree = 0
     for v in range(len(lists.row)):
         degree = max(degree, np.int64(lists.starts[v + 1] - lists.starts[v]))
-    passed, neighbours = np.zeros(lists.palette.shape[1] + 1, np.int64), np.empty(degree + 1, "u4")
+    passed, neighbours = np.zeros(lists.q + 1, np.int64), np.empty(degree + 1, "u4")
     return Scratch(
         passed, neighbours, np.empty(LANES, "u8"), np.empty(LANES, "i8"), np.empty(LANES, "i8")
     )
 
 
 @kernel
-def _advance(lists: Lists, state: Sets, begin: int, end: int) -> None:
+def advance(lists: Lists, state: Sets, begin: int, end: int) -> None:
+    """Sweep each draw at the times −begin … −(end + 1)."""
     scratch, stamp = make_scratch(lists), 0
     for k in range(len(state.draws)):
         values, sets = state.values[k], state.sets[k]
         for time in range(begin, end, -1):
-            origin = stream(state.key, state.draws[k], time)
+            origin = group_stream(state.key, state.draws[k], time)
             for v in range(len(values)):
                 stamp += 1
-                update_site(lists, values, sets, v, word(origin, v), stamp, scratch)
+                update_site(lists, values, sets, v, word(origin, v), stamp, scratch, state.draws[k])
 
 
 @inline
@@ -94,8 +68,9 @@ def update_site(
     origin: np.uint64,
     stamp: int,
     scratch: Scratch,
+    draw: int = 0,
 ) -> None:
-    """Update site v from the stream at `origin`. Each call needs a new `stamp`."""
+    """Update site v from the bytes of `draw` in the stream at `origin`. Each call needs a new `stamp`."""
     n_open, row = 0, lists.row[v]
     for k in range(lists.starts[v], lists.starts[v + 1]):
         u = lists.neighbours[k]
@@ -106,13 +81,12 @@ def update_site(
     n_added, busy, colour, tries = 0, np.uint64(0), UNDECIDED, 0
     while True:
         # Repeats are skipped, so independent proposals are a random order.
-        proposal = lists.palette[row, np.uint64(below(origin, tries, lists.n_colours[row]))]
-        tries += 1
-        if scratch.passed[proposal + 1] == stamp:
-            if tries % 16 == 0 and _all_passed(lists, row, scratch.passed, stamp):
+        proposal, tries = propose(origin, draw, tries, lists.q), tries + 1
+        if proposal < 0 or not _is_left(lists, row, proposal, scratch.passed, stamp):
+            if tries % 32 == 0 and _none_is_left(lists, row, scratch.passed, stamp):
                 break
             continue
-        colour, scratch.passed[proposal + 1], n_added = np.int64(proposal), stamp, n_added + 1
+        colour, scratch.passed[proposal + 1], n_added = proposal, stamp, n_added + 1
         if n_open == 0:
             break
         index, bit = proposal >> 6, _ONE << np.uint64(proposal & 63)
@@ -135,11 +109,25 @@ def update_site(
 
 
 @inline
-def _all_passed(lists: Lists, row: int, passed: np.ndarray, stamp: int) -> bool:
-    i = 0
-    while i < lists.n_colours[row] and passed[lists.palette[row, i] + 1] == stamp:
-        i += 1
-    return i == lists.n_colours[row]
+def propose(origin: np.uint64, draw: int, tries: int, q: int) -> int:
+    """A colour from 16 bits, or −1 for the few that would make it uneven (Lemire, 2019)."""
+    u = own_byte(word(origin, 2 * tries), draw) << 8 | own_byte(word(origin, 2 * tries + 1), draw)
+    return u * q >> 16 if u * q & 65535 >= np.uint32(65536) % np.uint32(q) else -1
+
+
+@inline
+def _is_left(lists: Lists, row: int, colour: int, passed: np.ndarray, stamp: int) -> bool:
+    c = np.uint64(colour)
+    is_allowed = lists.allowed[row, c >> np.uint64(6)] >> (c & np.uint64(63)) & _ONE != 0
+    return is_allowed & (passed[c + _ONE] != stamp)
+
+
+@inline
+def _none_is_left(lists: Lists, row: int, passed: np.ndarray, stamp: int) -> bool:
+    colour = 0
+    while colour < lists.q and not _is_left(lists, row, colour, passed, stamp):
+        colour += 1
+    return colour == lists.q
 
 
 @inline

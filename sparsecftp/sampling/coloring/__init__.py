@@ -1,0 +1,90 @@
+"""Huber's (1998) bounding chain for colourings, with a matching in place of his count.
+
+An update goes through the colours in a random order, and the true chain takes the first that the
+site may have and no neighbour has. A colour is therefore possible only if all earlier ones can be
+blocked at once: by a decided neighbour, or each by an undecided neighbour of its own. A step is
+one sweep. The two kernels give the same sets.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecftp.jit.vector import LANES
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.sampling.coloring import across_draws, one_draw
+from sparsecftp.sampling.coloring.one_draw import Lists
+from sparsecftp.sampling.lanes import Packing, batch_size, pack
+from sparsecftp.sampling.value_sets import SetCoupling, Sets
+
+
+class _Blocks(NamedTuple):
+    key: np.uint64
+    packing: Packing
+    sets: np.ndarray  # [block, site, lane]
+
+
+def is_coloring(law: Pairwise) -> bool:
+    """Whether `law` is uniform on the proper colourings from some lists."""
+    uniform = (law.activity == law.activity.max(axis=1, keepdims=True)) | np.isinf(law.activity)
+    return law.agreement == -np.inf and bool(uniform.all())
+
+
+class ColorSets(SetCoupling):
+    """The coupling for one draw at a time. A set is a row of 64-bit words."""
+
+    def __init__(self, law: Pairwise) -> None:
+        rows, allowed = law.adjacency, np.pad(law.activity > -np.inf, ((0, 0), (0, -law.q % 64)))
+        bits = np.packbits(allowed, axis=1, bitorder="little").view(np.uint64)
+        graph = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), law.row.view(np.uint32)
+        self.lists = Lists(*graph, bits, law.q)
+        super().__init__(law, ~np.zeros_like(bits[0]), 20 + 10 * law.n + 4 * rows.nnz)
+
+    def advance(self, state: Sets, begin: int, end: int) -> None:
+        one_draw.advance(self.lists, state, begin, end)
+
+
+class ColorLanes:
+    """The coupling with a draw in each lane, and `ColorSets` for batches that are too small."""
+
+    def __init__(self, law: Pairwise, set_type: np.dtype) -> None:
+        self._alone, self._set_type = ColorSets(law), set_type
+        self._code_type = np.min_scalar_type(-law.q)
+        shared = (law.n + law.adjacency.nnz / 4) * set_type.itemsize / 3
+        batch = batch_size(law.n * set_type.itemsize)
+        self.costs = replace(self._alone.costs, shared=shared, lanes=LANES, batch=batch)
+
+    def start(self, key: np.uint64, draws: np.ndarray) -> _Blocks | Sets:
+        if (packing := pack(draws, self.costs)) is None:
+            return self._alone.start(key, draws)
+        shape = len(packing.groups), len(self._alone.lists.row), LANES
+        return _Blocks(key, packing, np.full(shape, np.iinfo(self._set_type).max, self._set_type))
+
+    def advance(self, state: _Blocks | Sets, begin: int, end: int) -> None:
+        if isinstance(state, Sets):
+            self._alone.advance(state, begin, end)
+        else:
+            groups = state.packing.groups
+            across_draws.advance(self._alone.lists, state.sets, state.key, groups, begin, end)
+
+    def undecided(self, state: _Blocks | Sets) -> np.ndarray:
+        if isinstance(state, Sets):
+            return self._alone.undecided(state)
+        counts = np.empty((len(state.sets), LANES), np.int32)
+        across_draws.count_undecided(state.sets, counts)
+        return counts.ravel()[state.packing.lanes]
+
+    def read(self, state: _Blocks | Sets) -> np.ndarray:
+        if isinstance(state, Sets):
+            return self._alone.read(state)
+        colours = np.bitwise_count(state.sets - 1).view(self._code_type)
+        block, lane = np.divmod(state.packing.lanes, LANES)
+        return colours[block, :, lane]
+
+
+def coloring_coupling(law: Pairwise) -> ColorSets | ColorLanes:
+    """Lanes if one can hold a set of colours, and a set of sets of a site's neighbours."""
+    degree = int(np.diff(law.adjacency.indptr).max())
+    bits = max(16, law.q, 2 ** min(degree, 7))
+    return ColorLanes(law, np.min_scalar_type(2**bits - 1)) if bits <= 64 else ColorSets(law)

@@ -1,0 +1,72 @@
+"""Sweeps with one draw in each lane, for few colours and small degrees. A set is one integer."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import LANES, convert, full, load, select, store, view
+from sparsecftp.rng import word
+from sparsecftp.sampling.coloring.one_draw import Lists
+from sparsecftp.sampling.lanes import GROUPS, block_streams
+
+# A subset of the neighbours is a bit position. These are the subsets without neighbour j.
+_WITHOUT = np.array([sum(1 << s for s in range(64) if not s >> j & 1) for j in range(6)], np.uint64)
+
+
+@kernel
+def advance(
+    lists: Lists, sets: np.ndarray, key: np.uint64, groups: np.ndarray, begin: int, end: int
+) -> None:
+    """Sweep each block at the times −begin … −(end + 1)."""
+    scratch = np.empty(GROUPS, np.uint64)
+    for block in range(len(sets)):
+        rows = sets[block]
+        for time in range(begin, end, -1):
+            origins = block_streams(key, groups[block], time, scratch)
+            for v in range(len(rows)):
+                _update_site(lists, rows, v, word(origins, v))
+
+
+@inline
+def _update_site(lists: Lists, sets: np.ndarray, v: int, origins: Any) -> None:
+    first, degree = lists.starts[v], np.int64(lists.starts[v + 1] - lists.starts[v])
+    added = full(sets.dtype.type(0))
+    left, is_open = added | lists.allowed[lists.row[v], 0], np.uint64(0)
+    for j in range(degree):
+        theirs = load(sets, LANES * np.int64(lists.neighbours[first + j]), LANES)
+        several = theirs & (theirs - 1) != 0
+        left, is_open = select(several, left, left & (theirs ^ -1)), is_open | several
+
+    # The subsets of the neighbours that could be blocking the added colours, one colour each.
+    busy, tries = added + 1, 0
+    while left != 0:
+        colour, tries = _propose(origins, tries, lists.q, sets) & left, tries + 1
+        added, blocking = added | colour, busy & 0
+        for j in range(degree if is_open else 0):
+            theirs = load(sets, LANES * np.int64(lists.neighbours[first + j]), LANES)
+            joined = blocking | (busy & _WITHOUT[j]) << (1 << j)
+            blocking = select(theirs & colour != 0, joined, blocking)
+        busy = select(colour != 0, blocking, busy)
+        left = select(busy != 0, left ^ colour, 0)
+    store(sets, LANES * v, select(added != 0, added, -1))  # if empty, never settle
+
+
+@inline
+def _propose(origins: Any, tries: int, q: int, sets: np.ndarray) -> Any:
+    """`one_draw.propose` in each lane, as a set."""
+    high = convert(view(word(origins, 2 * tries), np.uint8), np.uint16)
+    u = high << 8 | convert(view(word(origins, 2 * tries + 1), np.uint8), np.uint16)
+    colour = convert(convert(u, np.uint32) * q >> 16, np.uint16)
+    return select(u * q >= 65536 % q, 1 << convert(colour, sets.dtype.type), 0)
+
+
+@kernel
+def count_undecided(sets: np.ndarray, out: np.ndarray) -> None:
+    """Set out[block, lane] to the number of sites with more than one colour."""
+    for block in range(len(sets)):
+        rows, count = sets[block], full(np.int32(0))
+        for v in range(len(rows)):
+            colours = load(rows, LANES * v, LANES)
+            count = select(colours & (colours - 1) != 0, count + 1, count)
+        store(out, LANES * block, count)

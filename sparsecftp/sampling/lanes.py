@@ -1,0 +1,61 @@
+"""How draws fill the 64 lanes of a vector.
+
+One random word serves a *group* of 8 consecutive draws, so lanes are filled a group at a time. A
+*block* is 8 groups, which need not be consecutive: retries are packed together.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsecftp.jit import inline
+from sparsecftp.jit.vector import LANES, load
+from sparsecftp.rng import stream
+from sparsecftp.sampling.coupling import Costs
+
+GROUP = 8
+GROUPS = LANES // GROUP
+
+
+class Packing(NamedTuple):
+    """groups[block] are the numbers of its groups, and lanes[k] is block·64 + lane of draw k."""
+
+    groups: np.ndarray
+    lanes: np.ndarray
+
+
+def pack(draws: np.ndarray, costs: Costs) -> Packing | None:
+    """The blocks that hold `draws`, or `None` if they are cheaper one at a time."""
+    is_first = np.ones(len(draws), bool)
+    is_first[1:] = draws[1:] // GROUP != draws[:-1] // GROUP
+    wanted = draws[is_first] // GROUP
+    blocks = -(-len(wanted) // GROUPS)
+    if costs.lanes == 1 or len(draws) * costs.alone < blocks * LANES * costs.shared:
+        return None
+    lanes = GROUP * (np.cumsum(is_first) - 1) + draws % GROUP
+    return Packing(np.resize(wanted, (blocks, GROUPS)), lanes)
+
+
+def batch_size(row_bytes: int) -> int:
+    """Whole blocks that together stay in the cache, for a state of `row_bytes` for each draw."""
+    return LANES * max(1, min(2**14 // row_bytes, 256))
+
+
+@inline
+def group_stream(key: np.uint64, draw: int, time: int) -> np.uint64:
+    """The stream in each word of which `draw` has a byte."""
+    return stream(key, draw // GROUP, time)
+
+
+@inline
+def own_byte(bits: np.uint64, draw: int) -> int:
+    """The byte of a word of its group's stream that belongs to `draw`."""
+    return np.int64(np.uint8(bits >> np.uint64(8 * (draw % GROUP))))
+
+
+@inline
+def block_streams(key: np.uint64, groups: np.ndarray, time: int, scratch: np.ndarray) -> Any:
+    """The vector of the streams of a block. The bytes of its words are in lane order."""
+    for g in range(GROUPS):
+        scratch[g] = stream(key, groups[g], time)
+    return load(scratch, 0, GROUPS)

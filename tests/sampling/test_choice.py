@@ -1,0 +1,106 @@
+"""Which method is chosen, and what is refused."""
+
+import exact
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+
+import sparsecftp as sc
+
+GLASS = exact.weighted(nx.random_regular_graph(4, 2000, seed=0), [1, -1, -1, 1, -1])
+SMALL_GLASS = exact.weighted(nx.complete_graph(9), np.random.default_rng(0).choice([-1, 1], 36))
+LITTLE = 1e7
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (sc.Ising(sc.lattice(64, 64), beta=0.3), "spin"),
+        (sc.Ising(sc.lattice(64, 64), beta=0.44), "cluster"),
+        (sc.Ising(sc.lattice(64, 64), beta=-1), "cluster"),
+        (sc.Ising(sc.lattice(1000), beta=10), "cluster"),
+        (sc.Potts(sc.lattice(30, 30), q=4, beta=2), "cluster"),
+        (sc.Ising(SMALL_GLASS, beta=3), "enumerate"),
+        (sc.Ising(nx.disjoint_union_all([SMALL_GLASS] * 100), beta=3), "enumerate"),
+    ],
+)
+def test_auto_names_its_choice(model, method):
+    draws = sc.sample(model, 3, rng=0)
+    assert draws.method == method
+    assert np.array_equal(draws.values, sc.sample(model, 3, rng=0, method=method).values)
+
+
+def test_a_cold_clique_beside_a_warm_torus():
+    model = sc.Ising(sparse.block_diag([sc.lattice(300, 300).adjacency, 1 - np.eye(30)]), beta=0.2)
+    draws = sc.sample(model, 200, rng=0, observe=lambda s: s[:, -30:].mean(axis=1))
+    assert "spin" in draws.method.split("+")
+    assert (abs(draws.values) > 0.9).all()
+    assert exact.within_error(draws.values, 0)
+    with pytest.raises(sc.CoalescenceError, match="auto"):
+        sc.sample(model, method="spin", max_work=30 * LITTLE)
+
+
+def test_parts_are_independent_and_in_place():
+    truth, ring = exact.ising(SMALL_GLASS, 2, 0.1), nx.cycle_graph(50)
+    graph = nx.disjoint_union_all([ring, SMALL_GLASS, ring])
+    draws = sc.sample(sc.Ising(graph, beta=2, field=[0] * 50 + [0.1] * 9 + [0] * 50), 50_000, rng=0)
+    s = draws.values
+    assert draws.method == "cluster+enumerate"
+    counts = np.bincount((s[:, 50:59] > 0) @ 2 ** np.arange(8, -1, -1), minlength=512)
+    assert exact.chi_square(counts, truth.probabilities) > exact.LEVEL
+    assert exact.within_error(s[:, 0] * s[:, 59], 0)
+    assert exact.within_error(s[:, 0] * s[:, 50], 0)
+
+
+def test_a_cold_glass_is_refused_with_what_was_tried():
+    with pytest.raises(
+        sc.CoalescenceError, match=r"spin: .*cluster: .*frustrated.*enumerate.*max_work"
+    ):
+        sc.sample(sc.Ising(GLASS, beta=2))
+
+
+def test_max_work_moves_the_allowance_both_ways():
+    model = sc.Ising(sc.lattice(16, 16), beta=0.44)
+    with pytest.raises(sc.CoalescenceError):
+        sc.sample(model, method="spin", max_work=1e4)
+    assert len(sc.sample(model, method="spin", max_work=1e10)) == 1
+    with pytest.raises(sc.CoalescenceError):
+        sc.sample(sc.Ising(sc.lattice(1000), beta=10), method="spin", max_work=LITTLE)
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "error", "cause"),
+    [
+        (sc.Ising(GLASS, beta=1), "cluster", sc.InputError, "frustrated"),
+        (
+            sc.Ising(nx.path_graph(3), beta=1, field=[1, 0, -1]),
+            "cluster",
+            sc.InputError,
+            "frustrated",
+        ),
+        (sc.Potts(GLASS, q=3, beta=1), "cluster", sc.InputError, "repel"),
+        (
+            sc.Potts(np.eye(2)[::-1], q=3, beta=1, field=[0, 1, 2]),
+            "cluster",
+            sc.InputError,
+            "favour",
+        ),
+        (sc.HardCore(GLASS), "cluster", sc.InputError, "forbids"),
+        (sc.RandomCluster(GLASS, p=0.5, q=2), "spin", sc.InputError, "bounding chain"),
+        (sc.Ising(sc.lattice(35), beta=1), "enumerate", sc.TooLargeError, "34"),
+        (sc.Ising(GLASS, beta=1), "gibbs", sc.InputError, "one of"),
+        (
+            sc.Coloring(nx.complete_graph(5), q=4),
+            "auto",
+            sc.InputError,
+            "no proper colouring exists",
+        ),
+        (sc.Coloring(nx.cycle_graph(6), q=3), "spin", sc.CoalescenceError, "certified"),
+        (sc.Coloring(GLASS, q=3), "auto", sc.CoalescenceError, "no proper colouring .* certified"),
+        (sc.Coloring(sc.lattice(50), q=1), "auto", sc.SparseCFTPError, "no proper colouring"),
+    ],
+)
+def test_refusals_name_the_cause(model, method, error, cause):
+    with pytest.raises(error, match=cause):
+        sc.sample(model, method=method, max_work=LITTLE)

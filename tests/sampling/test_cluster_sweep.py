@@ -1,0 +1,38 @@
+"""The compiled bond sweep against one that searches the graph for each edge."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import sparsecftp as sc
+from sparsecftp.sampling.cluster import Clusters
+from sparsecftp.sampling.cluster.bonds import Bonds
+from sparsecftp.sampling.cluster.dissection import dissect, halvings
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        nx.convert_node_labels_to_integers(nx.grid_2d_graph(13, 15, periodic=True)),
+        nx.random_regular_graph(3, 260, seed=0),
+        nx.configuration_model([3] * 100 + [60, 0, 1, 1], seed=0),
+    ],
+)
+def test_the_sweep_is_the_single_bond_heat_bath(graph):
+    tails, heads = np.array(list(graph.edges()), np.int32).T.copy()
+    m, q, key = len(tails), 3.0, np.uint64(5)
+    p = np.random.default_rng(0).uniform(0.5, 0.9, m)
+    coupling = Clusters(Bonds(len(graph), tails, heads, p, q))
+    state = coupling.start(key, np.array([0]))
+    coupling.advance(state, 3, 0)
+
+    order, opened = dissect(len(graph), tails, heads, halvings(-(-m // 64))), nx.MultiGraph()
+    opened.add_nodes_from(graph)
+    assert sorted(order) == list(range(m))
+    for time in (3, 2, 1):
+        for e, u in zip(order, sc.uniforms(key, [0], time, m)[0], strict=True):
+            opened.remove_edges_from([(tails[e], heads[e], e)])
+            joined = nx.has_path(opened, tails[e], heads[e])
+            if u < (p[e] if joined else p[e] / (p[e] + q * (1 - p[e]))):
+                opened.add_edge(tails[e], heads[e], e)
+    assert set(np.flatnonzero(coupling.read(state)[0])) == {e for *_, e in opened.edges}

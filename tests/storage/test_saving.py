@@ -1,0 +1,116 @@
+"""Saved draws load back, and open without us."""
+
+import csv
+import json
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparsecftp as sc
+
+SUFFIXES = [".npz", ".npy", ".csv"]
+LABELS = ["=1+1", "NA", "007", "Li, Na", "@x", "'quoted", "é", (0, (1, "a")), -3]
+MODEL = sc.Ising(nx.path_graph(LABELS), beta=0.4, field=np.arange(9) / 7, fixed={LABELS[7]: -1})
+KINDS = {
+    "spins": lambda **options: sc.sample(MODEL, 50, rng=1, first=3, method="spin", **options),
+    "reals": lambda **options: sc.sample(
+        MODEL, 50, rng=1, observe=lambda s: s.mean(axis=1), **options
+    ),
+    "pictures": lambda **options: sc.sample(
+        MODEL, 5, rng=1, observe=lambda s: s.reshape(-1, 3, 3) > 0, **options
+    ),
+    "text": lambda **options: sc.sample(
+        sc.MarkovChain(np.full((4, 4), 0.25), states=LABELS[:4]), 50, rng=1, **options
+    ),
+    "colours": lambda **options: sc.sample(
+        sc.Coloring(nx.path_graph(4), q=1000), 50, rng=1, **options
+    ),
+    "none": lambda **options: sc.sample(MODEL, 0, rng=1, **options),
+}
+
+
+def assert_same(loaded, draws):
+    assert loaded.values.dtype == draws.values.dtype
+    assert np.array_equal(loaded.values, draws.values)
+    assert np.array_equal(loaded.horizon, draws.horizon)
+    assert (loaded.seed, loaded.method, loaded.first) == (draws.seed, draws.method, draws.first)
+    assert (loaded.nodes, loaded.model) == (draws.nodes, draws.model)
+    assert loaded.parameters.keys() == draws.parameters.keys()
+    for name, value in draws.parameters.items():
+        assert np.array_equal(loaded.parameters[name], value)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_saving_and_streaming_give_one_file_that_loads_back(kind, suffix, tmp_path):
+    saved, streamed, draws = tmp_path / f"a{suffix}", tmp_path / f"b{suffix}", KINDS[kind]()
+    draws.save(saved)
+    assert_same(KINDS[kind](out=streamed), draws)
+    assert_same(sc.load_samples(saved), draws)
+    assert saved.read_bytes() == streamed.read_bytes()
+    assert len(list(tmp_path.iterdir())) == (4 if suffix == ".csv" else 2)
+
+
+def test_numpy_and_pandas_open_them(tmp_path):
+    draws = KINDS["spins"]()
+    for suffix in SUFFIXES:
+        draws.save(tmp_path / f"a{suffix}")
+    archive = np.load(tmp_path / "a.npz")
+    for values in np.load(tmp_path / "a.npy"), archive["values"], pd.read_csv(tmp_path / "a.csv"):
+        assert np.array_equal(values, draws.values)
+    assert archive["nodes"][0] == "=1+1"
+    record = json.loads(archive["record"][0])
+    assert (record["version"], record["seed"], record["parameters"]["beta"]) == (1, 1, 0.4)
+
+
+@pytest.mark.parametrize("kind", ["spins", "text"])
+def test_no_text_in_a_csv_is_a_formula(kind, tmp_path):
+    KINDS[kind]().save(tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
+        cells = {cell for row in csv.reader(file) for cell in row}
+    assert "'=1+1" in cells
+    assert not any(cell.startswith(("=", "@")) for cell in cells)
+
+
+def test_a_csv_without_its_record_gives_labels_and_values(tmp_path):
+    draws = KINDS["spins"]()
+    draws.save(tmp_path / "a.csv")
+    (tmp_path / "a.csv.json").unlink()
+    loaded = sc.load_samples(tmp_path / "a.csv")
+    assert np.array_equal(loaded.values, draws.values)
+    assert (loaded.nodes[:4], loaded.seed) == (LABELS[:4], None)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_file_that_is_cut_short_is_refused(suffix, tmp_path):
+    path = tmp_path / f"a{suffix}"
+    KINDS["spins"]().save(path)
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(sc.InputError, match="cannot load"):
+        sc.load_samples(path)
+
+
+def test_a_later_version_is_refused(tmp_path):
+    path = tmp_path / "a.npy"
+    KINDS["spins"]().save(path)
+    path.write_bytes(path.read_bytes().replace(b'"version": 1', b'"version": 9'))
+    with pytest.raises(sc.InputError, match="upgrade"):
+        sc.load_samples(path)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.txt", "format"), ("no/a.npy", "folder")])
+def test_a_bad_path_is_refused_before_drawing(name, cause, tmp_path):
+    with pytest.raises(sc.InputError, match=cause):
+        sc.sample(MODEL, 10**12, out=tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_files_of_version_1_open(suffix):
+    loaded = sc.load_samples(Path(__file__).with_name("version_1") / f"draws{suffix}")
+    assert (loaded.nodes, loaded.seed, loaded.method) == (["=a", (0, 1), 7], 5, "spin")
+    assert loaded.values.tolist() == [[1, -1, 1], [1, -1, -1]]
+    assert loaded.horizon.tolist() == [4, 6]
+    assert loaded.parameters == {"beta": 0.5, "field": 0.0, "values": [-1, 1], "fixed": {"=a": 1}}

@@ -1,0 +1,62 @@
+"""Draws on pools of processes and on a Dask cluster are those of one thread."""
+
+import multiprocessing
+import os
+import signal
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import sparsecftp as sc
+from sparsecftp import fan_out
+
+MODEL = sc.Ising(sc.lattice(100, 100), beta=0.3, fixed={0: 1})
+
+
+class CountingPool(ProcessPoolExecutor):
+    tasks = with_job = 0
+
+    def submit(self, function, name, job, *indices):
+        self.tasks, self.with_job = self.tasks + 1, self.with_job + (job is not None)
+        return super().submit(function, name, job, *indices)
+
+
+def test_a_pool_of_processes_is_sent_the_graph_only_a_few_times(monkeypatch):
+    monkeypatch.setattr(fan_out, "REMOTE_WORK", 1)
+    expected = sc.sample(MODEL, 4000, rng=0, workers=1)
+    with CountingPool(2, multiprocessing.get_context("spawn")) as pool:
+        draws = sc.sample(MODEL, 4000, rng=0, executor=pool, workers=2)
+    assert np.array_equal(draws, expected)
+    assert np.array_equal(draws.horizon, expected.horizon)
+    assert pool.with_job < pool.tasks / 4
+
+
+def test_an_error_in_a_task_reaches_the_caller():
+    with ThreadPoolExecutor(2) as pool, pytest.raises(ZeroDivisionError):
+        sc.sample(MODEL, 500, executor=pool, observe=lambda block: 1 // 0)
+
+
+def test_a_dask_cluster_that_loses_a_worker(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(fan_out, "REMOTE_WORK", 1e7)
+    expected, marker = sc.sample(MODEL, 3000, rng=0, workers=1), str(tmp_path / "killed")
+    fatal, client_id = expected.values[1500].tobytes(), os.getpid()
+
+    def dies_once(block):
+        if any(row.tobytes() == fatal for row in block) and not os.path.exists(marker):
+            assert os.getpid() != client_id
+            os.mkdir(marker)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        draws = sc.sample(MODEL, 3000, rng=0, executor=client.get_executor(), observe=dies_once)
+    assert os.path.exists(marker)
+    assert np.array_equal(draws, expected)
