@@ -2,7 +2,7 @@
 
 import uuid
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
@@ -28,7 +28,7 @@ def ranges(indices: range, size: int) -> Iterator[range]:
         yield range(max(cut, indices.start), min(cut + size, indices.stop))
 
 
-def on_threads(job: Job, tasks: Iterable[range], workers: int) -> Iterator[Any]:
+def on_threads(job: Job, tasks: Iterable[range], workers: int) -> Generator[Any, None, None]:
     """The result of each task, in order. Closing the iterator stops the work."""
     stop, tasks = Event(), iter(tasks)
     waiting = list(islice(tasks, 2 * workers))
@@ -39,9 +39,8 @@ def on_threads(job: Job, tasks: Iterable[range], workers: int) -> Iterator[Any]:
         try:
             running = deque(pool.submit(job, task, stop) for task in waiting)
             while running:
-                while not wait(
-                    [running[0]], _POLL_SECONDS
-                ).done:  # Ctrl-C cuts short no wait on Windows
+                # On Windows, Ctrl-C does not cut a wait short.
+                while not wait([running[0]], _POLL_SECONDS).done:
                     pass
                 yield running.popleft().result()
                 running.extend(pool.submit(job, task, stop) for task in islice(tasks, 1))
@@ -52,7 +51,7 @@ def on_threads(job: Job, tasks: Iterable[range], workers: int) -> Iterator[Any]:
 
 def on_executor(
     job: Job, tasks: Iterable[range], executor: Executor, workers: int, most: int
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """The result of each task, in order, with at most `most` running or held at a time.
 
     A worker keeps the job, so a task carries only its name. One that does not have it says so,

@@ -12,14 +12,14 @@ import numpy as np
 
 from sparsecftp import checks
 from sparsecftp.errors import InputError
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import i64, inline, kernel, u64
 from sparsecftp.jit.vector import LANES, load
 
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = u64(0x9E3779B97F4A7C15)
 _LANE_INDEX = np.arange(LANES, dtype=np.uint64)
 
 # Pilots decide what to do with a model, so their randomness is no user's (see `key_of`).
-PILOT_KEY = np.uint64(0x243F6A8885A308D3)
+PILOT_KEY = u64(0x243F6A8885A308D3)
 
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
 
@@ -42,39 +42,39 @@ def key_of(seed: int, *purpose: int) -> np.uint64:
 @inline
 def mix(z: Any) -> Any:
     """The SplitMix64 finaliser, of a uint64 or of a vector of them."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> u64(27))) * u64(0x94D049BB133111EB)
+    return z ^ (z >> u64(31))
 
 
 @inline
 def skip(origin: Any, count: Any) -> Any:
     """The origin of the stream that starts `count` words later."""
-    return origin + np.uint64(count) * GOLDEN
+    return origin + u64(count) * GOLDEN
 
 
 @inline
 def word(origin: Any, index: Any) -> Any:
     """64 random bits: number `index` of the stream that starts at `origin`."""
-    return mix(skip(origin, np.uint64(index) + np.uint64(1)))
+    return mix(skip(origin, u64(index) + u64(1)))
 
 
 @inline
 def spread(origin: Any, stride: int) -> Any:
     """A vector of origins, of which lane i is `origin` moved on by i·stride words."""
-    return origin + load(_LANE_INDEX, 0, LANES) * (np.uint64(stride) * GOLDEN)
+    return origin + load(_LANE_INDEX, 0, LANES) * (u64(stride) * GOLDEN)
 
 
 @inline
 def stream(key: Any, draw: Any, time: Any) -> Any:
     """The origin of the stream that `draw` uses at `time`."""
-    return word(word(np.uint64(key), draw), time)
+    return word(word(u64(key), draw), time)
 
 
 @inline
 def uniform(origin: Any, index: Any) -> float:
     """A number that is uniform on [0, 1), from the top 53 bits of `word`."""
-    return np.int64(word(origin, index) >> np.uint64(11)) * 2.0**-53
+    return i64(word(origin, index) >> u64(11)) * 2.0**-53
 
 
 @inline

@@ -97,7 +97,9 @@ class Graph:
             self,
             nodes=self.labels(keep),
             adjacency=self.adjacency[keep][:, keep],
-            node_attributes={k: [x[v] for v in keep] for k, x in self.node_attributes.items()},
+            node_attributes={
+                k: [x[v] for v in keep.tolist()] for k, x in self.node_attributes.items()
+            },
             edge_attributes={k: x[keep][:, keep] for k, x in self.edge_attributes.items()},
             shape=None,
         )

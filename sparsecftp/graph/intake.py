@@ -89,14 +89,14 @@ def square_matrix(matrix: Any, what: str) -> tuple[Sequence[Hashable], sparse.cs
     try:
         if np.iscomplexobj(matrix):
             raise TypeError("it is complex")
-        source = matrix if sparse.issparse(matrix) else np.asarray(matrix, np.float64)
+        source: Any = matrix if sparse.issparse(matrix) else np.asarray(matrix, np.float64)
     except (TypeError, ValueError) as error:
         hint = "; read a file first" if isinstance(matrix, str) or hasattr(matrix, "stem") else ""
         raise InputError(f"{what} must hold real numbers ({error}){hint}") from None
     if source.ndim != 2 or source.shape[0] != source.shape[1]:
         raise InputError(f"{what} must be square, but its shape is {source.shape}")
     stored = source.nnz if sparse.issparse(source) else np.count_nonzero(source)
-    limits.require_graph(source.shape[0], stored // 2)
+    limits.require_graph(source.shape[0], int(stored) // 2)
     rows = sparse.csr_array(source)
     arrays = rows.data.astype(np.float64), rows.indices.astype("i4"), rows.indptr.astype("i4")
     copy = canonical(sparse.csr_array(arrays, shape=rows.shape))

@@ -30,7 +30,7 @@ def positions(nodes: Sequence[Hashable], labels: Iterable[Hashable], name: str) 
             f"the labels here look like {', '.join(map(repr, nodes[:3]))}"
         ) from None
     if (counts := np.bincount(found)).max() > 1:
-        raise InputError(f"{name} has the label {nodes[counts.argmax()]!r} twice; keep one")
+        raise InputError(f"{name} has the label {nodes[int(counts.argmax())]!r} twice; keep one")
     return found
 
 
@@ -40,7 +40,7 @@ def node_order(nodes: Sequence[Hashable], labels: Iterable[Hashable], name: str)
     found = positions(nodes, labels, name)
     order[found] = np.arange(len(found))
     if len(found) < len(nodes):
-        raise InputError(f"{name} has no value for {nodes[order.argmin()]!r}; give it one")
+        raise InputError(f"{name} has no value for {nodes[int(order.argmin())]!r}; give it one")
     return order
 
 

@@ -47,7 +47,7 @@ class Coding(NamedTuple):
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The configurations for rows of codes of the free sites, which may be overwritten."""
         values, codes = self.values, self.with_fixed(codes)
-        steps = np.diff(values) if values.dtype.kind == "i" else []
+        steps = np.diff(values) if values.dtype.kind == "i" else values[:0]
         if not len(steps) or (steps != steps[0]).any():
             return values[codes]
         # Evenly spaced integers need no look-up. The product may wrap round, harmlessly.
@@ -183,6 +183,6 @@ class Model(ABC):
         return self.coding.decode(codes.copy())
 
     def __repr__(self) -> str:
-        shown = [f"{k}={x:g}" for k, x in self.parameters.items() if np.isscalar(x)]
+        shown = [f"{k}={x:g}" for k, x in self.parameters.items() if not np.ndim(x)]
         fixed = [f"{len(self.fixed):,} fixed"] if self.fixed else []
         return f"{type(self).__name__}({', '.join([f'{len(self.nodes):,} sites', *shown, *fixed])})"

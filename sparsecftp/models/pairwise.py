@@ -101,7 +101,7 @@ class Pairwise:
         return None if same[0] == different[0] == -np.inf else float(same[0] - different[0])
 
     def reaches(self, count: int) -> bool:
-        """Whether the middle site is joined to more than `count` sites: a glance at a large graph."""
+        """Whether the middle site is joined to more than `count` sites, at a glance."""
         rows, reached = self.adjacency, [self.n // 2] if self.n > count else []
         for v in reached:
             near = rows.indices[rows.indptr[v] : rows.indptr[v + 1]][: count + 1].tolist()

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sparsecftp.jit import kernel
+from sparsecftp.jit import kernel, u64
 from sparsecftp.rng import fill_uniform, stream, uniform
 
 _BATCH_WORK = 2e7
@@ -81,7 +81,7 @@ class Unsuitable(Exception):
 def uniforms(key: np.uint64, draws: np.ndarray, time: int, count: int) -> np.ndarray:
     """`count` uniform numbers for each of `draws` at `time`: the same ones whenever asked."""
     out = np.empty((len(draws), count))
-    fill_uniform(np.uint64(key), np.asarray(draws, np.int64), time, out)
+    fill_uniform(u64(key), np.asarray(draws, np.int64), time, out)
     return out
 
 

@@ -1,7 +1,7 @@
 """The job that workers run: from a range of indices to rows, as the user is to get them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from threading import Event
@@ -58,7 +58,7 @@ class Job:
 
     def blocks(
         self, indices: range, workers: int, executor: Executor | None, row_bytes: int
-    ) -> Iterator[Block]:
+    ) -> Generator[Block, None, None]:
         """The rows of `indices`, in order."""
         if executor is None:
             results = fan_out.on_threads(self, fan_out.ranges(indices, self.batch), workers)
@@ -78,4 +78,4 @@ class Job:
                 while blocks:
                     yield blocks.pop(0)
         finally:
-            results.close()  # type: ignore[attr-defined]
+            results.close()

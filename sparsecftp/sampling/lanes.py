@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline
+from sparsecftp.jit import i64, inline, u64
 from sparsecftp.jit.vector import LANES, load
 from sparsecftp.rng import stream
 from sparsecftp.sampling.coupling import Costs
@@ -50,7 +50,7 @@ def group_stream(key: np.uint64, draw: int, time: int) -> np.uint64:
 @inline
 def own_byte(bits: np.uint64, draw: int) -> int:
     """The byte of a word of its group's stream that belongs to `draw`."""
-    return np.int64(np.uint8(bits >> np.uint64(8 * (draw % GROUP))))
+    return i64(np.uint8(bits >> u64(8 * (draw % GROUP))))
 
 
 @inline

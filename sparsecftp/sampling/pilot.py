@@ -68,7 +68,7 @@ class Pilot:
 
     def _look(self, time: int) -> None:
         undecided = np.asarray(self._coupling.undecided(self._state))
-        self._looks.append((time, int(undecided.sum()), np.count_nonzero(undecided)))
+        self._looks.append((time, int(undecided.sum()), int((undecided != 0).sum())))
 
     def steps_needed(self) -> float:
         """The first horizon once accepted. Until then, a hopeful guess at it."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import inline, kernel, u64
 from sparsecftp.jit.elementary import log
 from sparsecftp.jit.vector import LANES, convert, store
 from sparsecftp.models.pairwise import Pairwise
@@ -41,11 +41,12 @@ class ValueRace(SetCoupling):
         # A constant may be taken from each row, and this one keeps the intervals narrow.
         top = interaction.max(axis=1, keepdims=True)
         interaction = interaction - np.where(top > -np.inf, top, 0)
-        is_potts = law.agreement is not None and law.agreement < np.inf
+        agreement = law.agreement
+        if agreement is None or agreement == np.inf:
+            agreement = math.nan
         graph = starts.view(np.uint32), neighbours.view(np.uint32), weights
-        agreement = law.agreement if is_potts else math.nan
-        self.race = Race(*graph, interaction, activity, row.view(np.uint32), agreement)  # type: ignore[arg-type]
-        per_entry = 3 + law.q * (0.5 if is_potts else 4 + law.q / 2)
+        self.race = Race(*graph, interaction, activity, row.view(np.uint32), agreement)
+        per_entry = 3 + law.q * (4 + law.q / 2 if math.isnan(agreement) else 0.5)
         work = 60 + law.n * (15 + 4 * law.q) + len(weights) * per_entry
         super().__init__(law, np.ones(law.q, bool), work)
 
@@ -91,7 +92,7 @@ def update_site(
     q, is_potts, any_open = len(race.interaction), not math.isnan(race.agreement), False
     score, worst, best = scratch[0], scratch[1], scratch[2]
     for c in range(q):
-        score[c] = gumbels[np.uint64(at + c)] + race.activity[race.row[v], c]
+        score[c] = gumbels[u64(at + c)] + race.activity[race.row[v], c]
     for k in range(race.starts[v], race.starts[v + 1]):
         s, weight = values[race.neighbours[k]], race.weights[k]
         if s == UNDECIDED:

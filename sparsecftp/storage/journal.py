@@ -121,7 +121,7 @@ class Journal:
 
     def mapped(self) -> np.ndarray:
         """All the records, mapped from the disk."""
-        if not self.count:
+        if not self.count or self._record is None:
             return self.read(0, 0)
         return np.memmap(self.path, self._record, "r", _HEADER_BYTES, (self.count,))
 

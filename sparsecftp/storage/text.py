@@ -48,10 +48,11 @@ def load(path: Path) -> tuple[Origin, np.ndarray, np.ndarray]:
                 "short (remove that file to read the table as it stands)"
             )
     dtype = None if record is None else np.dtype(record["dtype"])
-    is_text = dtype is not None and dtype.kind == "U"
-    options: dict[str, Any] = {"dtype": str, "na_filter": False} if is_text else {}
-    frame = pd.read_csv(io.BytesIO(data), float_precision="round_trip", **options)
-    values = (frame.map(_unescaped) if is_text else frame).to_numpy(dtype)
+    kind = "" if dtype is None else dtype.kind
+    # As text, reals too come back to the last bit.
+    options: dict[str, Any] = {"dtype": object, "na_filter": False} if kind in set("Ufc") else {}
+    frame = pd.read_csv(io.BytesIO(data), **options)
+    values = np.asarray((frame.map(_unescaped) if kind == "U" else frame).to_numpy(), dtype)
     if record is None:
         return Origin(list(map(_unescaped, frame.columns))), values, np.full(len(values), -1)
     horizon = np.array(record["horizon"], np.int64)

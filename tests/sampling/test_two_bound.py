@@ -38,7 +38,7 @@ def reference_draw(graph, beta, field, seed, draw):
     colour = nx.greedy_color(graph, lambda graph, _: list(graph))
     order = sorted(graph, key=lambda v: (colour[v], min(graph.degree(v), 31), v))
     for horizon in (2**k for k in itertools.count(2)):
-        bounds = {v: (-1, 1) for v in graph}
+        bounds = dict.fromkeys(graph, (-1, 1))
         for time in range(horizon, 0, -1):
             for position, v in enumerate(order):
                 terms = [[e.get("weight", 1) * s for s in bounds[u]] for u, e in graph[v].items()]
@@ -136,7 +136,8 @@ def test_narrower_vectors_give_the_same_draws(features, tmp_path):
             (sc.Coloring(torus, q=12), "spin"),
         ]:
             for size in 1, 200:
-                print(hashlib.sha256(sc.sample(model, size, rng=0, method=method).values).hexdigest())
+                draws = sc.sample(model, size, rng=0, method=method)
+                print(hashlib.sha256(draws.values).hexdigest())
     """
     narrow = {
         "NUMBA_CPU_NAME": "generic",

@@ -81,7 +81,8 @@ def test_it_refuses_to_carry_on_another_run(change, cause, tmp_path):
 
 
 def run(script, path):
-    start = "import sys, os, resource, signal, time, sparsecftp as sc\nmodel = sc.Ising(sc.lattice(40, 40), beta=0.2)\n"
+    start = "import sys, os, resource, signal, time, sparsecftp as sc\n"
+    start += "model = sc.Ising(sc.lattice(40, 40), beta=0.2)\n"
     return subprocess.run(
         [sys.executable, "-c", start + script, path], capture_output=True, text=True
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import inline, kernel, u32, u64
 from sparsecftp.models.base import Model
 from sparsecftp.models.pairwise import Pairwise, log_weight_of
 from sparsecftp.rng import stream, uniform
@@ -57,9 +57,9 @@ def _offsets(q: int, starts: np.ndarray) -> np.ndarray:
 @inline
 def write_digits(index: int, q: int, out: np.ndarray, first: int, last: int) -> None:
     """Write `index` in base q into out[first:last]."""
-    rest, base = np.uint32(index), np.uint32(q)
+    rest, base = u32(index), u32(q)
     for v in range(last - 1, first - 1, -1):
-        quotient = np.uint32(rest >> 1 if q == 2 else rest // base)
+        quotient = u32(rest >> 1 if q == 2 else rest // base)
         out[v], rest = rest - quotient * base, quotient
 
 
@@ -69,14 +69,14 @@ def pick(cumulative: np.ndarray, first: int, size: int, u: float) -> int:
     target, below = u * cumulative[first + size - 1], 0
     while size > 1:
         half = size >> 1
-        below += half * (cumulative[np.uint64(first + below + half - 1)] <= target)
+        below += half * (cumulative[u64(first + below + half - 1)] <= target)
         size -= half
     return below
 
 
 @kernel
 def accumulate(table: np.ndarray, offsets: np.ndarray) -> float:
-    """Turn each stretch of log-weights into cumulative weights, and give the log of their product."""
+    """Turn each stretch of log-weights into cumulative weights, and sum their log-totals."""
     log_total = 0.0
     for g in range(len(offsets) - 1):
         part = table[offsets[g] : offsets[g + 1]]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsecftp.graph.union_find import union
-from sparsecftp.jit import kernel
+from sparsecftp.jit import kernel, u32, u64
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.rng import below, stream
 from sparsecftp.sampling.cluster import sweep
@@ -40,7 +40,7 @@ class Clusters:
     def start(self, key: np.uint64, draws: np.ndarray) -> _State:
         program, count = self._program, len(draws)
         opened = np.zeros((count, 2, len(program.ends)), np.uint64)
-        opened[:, 1] = ~np.uint64(0)
+        opened[:, 1] = ~u64(0)
         # Below, every node is alone. Above, all are joined, which is more than any state does.
         labels = np.zeros((count, 2, program.offsets[-1]), np.uint32)
         _label_apart(program.offsets, program.sizes, labels)
@@ -94,7 +94,7 @@ def _paint(
             root[v] = v
         for e in range(len(bonds.p)):
             if opened[k, e]:
-                union(root, np.uint32(bonds.tails[e]), np.uint32(bonds.heads[e]))
+                union(root, u32(bonds.tails[e]), u32(bonds.heads[e]))
         for v in range(len(root)):
             root[v] = root[root[v]]
         origin = stream(key, draws[k], 0)  # no sweep has the time 0

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import inline, kernel, u64
 from sparsecftp.jit.vector import LANES
 from sparsecftp.sampling.cluster.bonds import Bonds
 from sparsecftp.sampling.cluster.dissection import dissect, halvings
@@ -182,7 +182,7 @@ def _write_leaf(program: Program, layout: _Layout, step: np.record) -> None:
         if place[v] < 0:
             place[v], count = count, count + 1
         program.ends[leaf, i & 1, i >> 1] = place[v]
-        program.incident[program.node_starts[leaf] + place[v]] |= np.uint64(1) << np.uint64(i >> 1)
+        program.incident[program.node_starts[leaf] + place[v]] |= u64(1) << u64(i >> 1)
     program.node_starts[leaf + 1] = program.node_starts[leaf] + count
     for i in range(2 * LANES):
         place[layout.nodes[leaf, i & 1, i >> 1]] = -1

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsecftp.graph.union_find import union
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import inline, kernel, u32, u64
 from sparsecftp.jit.vector import LANES, load, lowest_bit
 from sparsecftp.rng import spread, stream, word
 from sparsecftp.sampling.cluster.program import Program
 
-_ONE = np.uint64(1)
+_ONE = u64(1)
 
 
 class Chains(NamedTuple):
@@ -62,29 +62,29 @@ def _sweep(program: Program, chains: Chains, origins: Any, scratch: _Scratch) ->
             differs = _update_leaf(program, chains, step, origins, scratch)
             for chain in range(1 + differs):
                 _find_inside(program, chains, chain, step, scratch.parent)
-        changes, at = 0, np.uint64(program.offsets[step.target])
-        for i in range(at, at + np.uint64(program.sizes[step.target] if differs else 0)):
+        changes, at = 0, u64(program.offsets[step.target])
+        for i in range(at, at + u64(program.sizes[step.target] if differs else 0)):
             changes |= chains.labels[0, i] ^ chains.labels[1, i]
         chains.differs[step.target] = changes != 0
 
 
 @inline
 def _join(program: Program, chains: Chains, chain: int, step: Any, scratch: _Scratch) -> None:
-    parent, least, size = scratch.parent, scratch.least, np.uint64(0)
+    parent, least, size = scratch.parent, scratch.least, u64(0)
     for partition in (step.first, step.second):
-        side, at = chain & chains.differs[partition], np.uint64(program.offsets[partition])
-        for i in range(np.uint64(program.sizes[partition])):
+        side, at = chain & chains.differs[partition], u64(program.offsets[partition])
+        for i in range(u64(program.sizes[partition])):
             parent[size + i], least[size + i] = chains.labels[side, at + i] + size, 2**32 - 1
-        size += np.uint64(program.sizes[partition])
-    link = np.uint64(step.links)
+        size += u64(program.sizes[partition])
+    link = u64(step.links)
     for _ in range(step.shared):
         _union(parent, program.links[link], program.links[link + _ONE])
-        link += np.uint64(2)
+        link += u64(2)
     _flatten(parent, size)
-    at = np.uint64(program.offsets[step.target])
-    for i in range(np.uint64(program.sizes[step.target])):
+    at = u64(program.offsets[step.target])
+    for i in range(u64(program.sizes[step.target])):
         root = parent[program.links[link + i]]
-        chains.labels[chain, at + i] = least[root] = min(least[root], np.uint32(i))
+        chains.labels[chain, at + i] = least[root] = min(least[root], u32(i))
 
 
 @inline
@@ -112,10 +112,10 @@ def _see_through_outside(
 ) -> None:
     """Fill `scratch` for the leaf, with the nodes that the outside joins taken as one."""
     label, touching = scratch.parent, scratch.touching
-    first, at = np.uint64(program.node_starts[step.leaf]), np.uint64(program.offsets[step.first])
-    for v in range(np.uint64(program.node_starts[step.leaf + 1]) - first):
+    first, at = u64(program.node_starts[step.leaf]), u64(program.offsets[step.first])
+    for v in range(u64(program.node_starts[step.leaf + 1]) - first):
         label[v], touching[v] = v, program.incident[first + v]
-    side, boundary = chain & chains.differs[step.first], np.uint64(program.sizes[step.first])
+    side, boundary = chain & chains.differs[step.first], u64(program.sizes[step.first])
     for v in range(boundary):
         label[v] = chains.labels[side, at + v]
         touching[label[v]] |= touching[v]
@@ -142,19 +142,19 @@ def _answer(ends: np.ndarray, leaf: int, old: Any, new: Any, asked: Any, scratch
             joined |= wider & further != 0
             growing = (wider != here) & (further != there) & ~joined
             here, there = wider, further
-        new |= np.uint64(joined) << e
+        new |= u64(joined) << e
     return new
 
 
 @inline
 def _find_inside(program: Program, chains: Chains, chain: int, step: Any, parent: Any) -> None:
     leaf, opened = step.leaf, chains.opened[chain, step.leaf]
-    for v in range(np.uint64(program.node_starts[leaf + 1] - program.node_starts[leaf])):
+    for v in range(u64(program.node_starts[leaf + 1] - program.node_starts[leaf])):
         parent[v] = v
     while opened:
         e, opened = lowest_bit(opened), opened & (opened - _ONE)
-        _union(parent, np.uint32(program.ends[leaf, 0, e]), np.uint32(program.ends[leaf, 1, e]))
-    at, boundary = np.uint64(program.offsets[step.target]), np.uint64(program.sizes[step.target])
+        _union(parent, u32(program.ends[leaf, 0, e]), u32(program.ends[leaf, 1, e]))
+    at, boundary = u64(program.offsets[step.target]), u64(program.sizes[step.target])
     _flatten(parent, boundary)
     for v in range(boundary):
         chains.labels[chain, at + v] = parent[v]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import i64, inline, kernel, u64
 from sparsecftp.jit.vector import LANES, convert, full, load, select, store, view
 from sparsecftp.rng import word
 from sparsecftp.sampling.coloring.one_draw import Lists
@@ -30,11 +30,11 @@ def advance(
 
 @inline
 def _update_site(lists: Lists, sets: np.ndarray, v: int, origins: Any) -> None:
-    first, degree = lists.starts[v], np.int64(lists.starts[v + 1] - lists.starts[v])
+    first, degree = lists.starts[v], i64(lists.starts[v + 1] - lists.starts[v])
     added = full(sets.dtype.type(0))
-    left, is_open = added | lists.allowed[lists.row[v], 0], np.uint64(0)
+    left, is_open = added | lists.allowed[lists.row[v], 0], u64(0)
     for j in range(degree):
-        theirs = load(sets, LANES * np.int64(lists.neighbours[first + j]), LANES)
+        theirs = load(sets, LANES * i64(lists.neighbours[first + j]), LANES)
         several = theirs & (theirs - 1) != 0
         left, is_open = select(several, left, left & (theirs ^ -1)), is_open | several
 
@@ -44,7 +44,7 @@ def _update_site(lists: Lists, sets: np.ndarray, v: int, origins: Any) -> None:
         colour, tries = _propose(origins, tries, lists.q, sets) & left, tries + 1
         added, blocking = added | colour, busy & 0
         for j in range(degree if is_open else 0):
-            theirs = load(sets, LANES * np.int64(lists.neighbours[first + j]), LANES)
+            theirs = load(sets, LANES * i64(lists.neighbours[first + j]), LANES)
             joined = blocking | (busy & _WITHOUT[j]) << (1 << j)
             blocking = select(theirs & colour != 0, joined, blocking)
         busy = select(colour != 0, blocking, busy)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import i64, inline, kernel, u32, u64
 from sparsecftp.jit.vector import LANES, lowest_bit
 from sparsecftp.rng import word
 from sparsecftp.sampling.lanes import group_stream, own_byte
 from sparsecftp.sampling.value_sets import UNDECIDED, Sets
 
-_ONE = np.uint64(1)
+_ONE = u64(1)
 
 
 class Lists(NamedTuple):
@@ -39,7 +39,7 @@ def make_scratch(lists: Lists) -> Scratch:
     """Working space, in which the stamps 1, 2, … are unused."""
     degree = 0
     for v in range(len(lists.row)):
-        degree = max(degree, np.int64(lists.starts[v + 1] - lists.starts[v]))
+        degree = max(degree, i64(lists.starts[v + 1] - lists.starts[v]))
     passed, neighbours = np.zeros(lists.q + 1, np.int64), np.empty(degree + 1, "u4")
     return Scratch(
         passed, neighbours, np.empty(LANES, "u8"), np.empty(LANES, "i8"), np.empty(LANES, "i8")
@@ -70,15 +70,15 @@ def update_site(
     scratch: Scratch,
     draw: int = 0,
 ) -> None:
-    """Update site v from the bytes of `draw` in the stream at `origin`. Each call needs a new `stamp`."""
+    """Update site v from the bytes of `draw` at `origin`. Each call needs a new `stamp`."""
     n_open, row = 0, lists.row[v]
     for k in range(lists.starts[v], lists.starts[v + 1]):
         u = lists.neighbours[k]
-        scratch.passed[np.uint64(values[u] + 1)] = stamp
-        scratch.open_neighbours[np.uint64(n_open)] = u
+        scratch.passed[u64(values[u] + 1)] = stamp
+        scratch.open_neighbours[u64(n_open)] = u
         n_open += values[u] == UNDECIDED
 
-    n_added, busy, colour, tries = 0, np.uint64(0), UNDECIDED, 0
+    n_added, busy, colour, tries = 0, u64(0), UNDECIDED, 0
     while True:
         # Repeats are skipped, so independent proposals are a random order.
         proposal, tries = propose(origin, draw, tries, lists.q), tries + 1
@@ -89,14 +89,14 @@ def update_site(
         colour, scratch.passed[proposal + 1], n_added = proposal, stamp, n_added + 1
         if n_open == 0:
             break
-        index, bit = proposal >> 6, _ONE << np.uint64(proposal & 63)
+        index, bit = proposal >> 6, _ONE << u64(proposal & 63)
         for i in range(sets.shape[1] if n_added == 1 else 0):
             sets[v, i] = 0
         sets[v, index] |= bit
-        blockers = np.uint64(0)
+        blockers = u64(0)
         for j in range(n_open):
             has = sets[scratch.open_neighbours[j], index] & bit != 0
-            blockers |= np.uint64(has) << np.uint64(j & 63)
+            blockers |= u64(has) << u64(j & 63)
         if n_added > n_open or not blockers:
             break
         if n_open <= LANES:  # with more, counting has to do
@@ -105,20 +105,20 @@ def update_site(
                 break
     values[v] = colour if n_added == 1 else UNDECIDED
     for i in range(sets.shape[1] if n_added == 0 else 0):  # no colouring exists; never settle
-        sets[v, i] = ~np.uint64(0)
+        sets[v, i] = ~u64(0)
 
 
 @inline
 def propose(origin: np.uint64, draw: int, tries: int, q: int) -> int:
     """A colour from 16 bits, or −1 for the few that would make it uneven (Lemire, 2019)."""
     u = own_byte(word(origin, 2 * tries), draw) << 8 | own_byte(word(origin, 2 * tries + 1), draw)
-    return u * q >> 16 if u * q & 65535 >= np.uint32(65536) % np.uint32(q) else -1
+    return u * q >> 16 if u * q & 65535 >= u32(65536) % u32(q) else -1
 
 
 @inline
 def _is_left(lists: Lists, row: int, colour: int, passed: np.ndarray, stamp: int) -> bool:
-    c = np.uint64(colour)
-    is_allowed = lists.allowed[row, c >> np.uint64(6)] >> (c & np.uint64(63)) & _ONE != 0
+    c = u64(colour)
+    is_allowed = lists.allowed[row, c >> u64(6)] >> (c & u64(63)) & _ONE != 0
     return is_allowed & (passed[c + _ONE] != stamp)
 
 
@@ -132,20 +132,20 @@ def _none_is_left(lists: Lists, row: int, passed: np.ndarray, stamp: int) -> boo
 
 @inline
 def _match(blockers: np.uint64, busy: np.uint64, scratch: Scratch) -> np.uint64:
-    """Have one of `blockers` block one more colour, by an augmenting path. Give who is then busy."""
+    """Have one of `blockers` block one more colour, by an augmenting path; give who is busy."""
     duty, trail, queue = scratch.duty, scratch.trail, scratch.queue
     candidates, reached, via, done, size = blockers, blockers, -1, 0, 0
     while not candidates & ~busy:
         while candidates:
-            j, candidates = np.int64(lowest_bit(candidates)), candidates & (candidates - _ONE)
+            j, candidates = i64(lowest_bit(candidates)), candidates & (candidates - _ONE)
             trail[j], queue[size], size = via, j, size + 1
         if done == size:
             return busy
         via, done = queue[done], done + 1
         candidates = duty[via] & ~reached
         reached |= candidates
-    j = idle = np.int64(lowest_bit(candidates & ~busy))
+    j = idle = i64(lowest_bit(candidates & ~busy))
     while via >= 0:  # each on the path takes over the duty of the one before
         duty[j], j, via = duty[via], via, trail[via]
     duty[j] = blockers
-    return busy | _ONE << np.uint64(idle)
+    return busy | _ONE << u64(idle)

@@ -88,7 +88,7 @@ class TwoBounds:
 
 @kernel
 def _is_contracting(starts: np.ndarray, weights: np.ndarray, scale: float, signed: bool) -> bool:
-    """Whether the bounds provably meet quickly: by Dobrushin's condition, or by Mossel and Sly's."""
+    """Whether the bounds provably meet quickly, by Dobrushin's or Mossel and Sly's condition."""
     max_degree, strongest, influence = 0, 0.0, 0.0
     for v in range(len(starts) - 1):
         max_degree = max(max_degree, starts[v + 1] - starts[v])

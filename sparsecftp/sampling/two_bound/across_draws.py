@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import i64, inline, kernel, u64
 from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select, store, view
 from sparsecftp.rng import skip, word
 from sparsecftp.sampling.lanes import GROUP, GROUPS, block_streams
@@ -12,7 +12,7 @@ from sparsecftp.sampling.two_bound import update
 from sparsecftp.sampling.two_bound.scan import NARROW_DEGREE, TABLE_SIZE, Scan
 from sparsecftp.sampling.two_bound.update import UNDECIDED, Lane
 
-_ONE = np.uint64(1)
+_ONE = u64(1)
 
 
 class _Sweep(NamedTuple):
@@ -38,8 +38,8 @@ def advance(
 @inline
 def _sweep(scan: Scan, sweep: _Sweep) -> None:
     for c in range(len(scan.chunks) - 1):
-        first, last = np.int64(scan.chunks[c]), np.int64(scan.chunks[c + 1])
-        degree = np.int64(scan.starts[first + 1] - scan.starts[first])
+        first, last = i64(scan.chunks[c]), i64(scan.chunks[c + 1])
+        degree = i64(scan.starts[first + 1] - scan.starts[first])
         if degree > scan.table_degree:
             for p in range(first, last):
                 _update_by_odds(scan, sweep, p)
@@ -65,16 +65,16 @@ def _update_by_table(
 
     One site in four has one, so a branch there and then would be mispredicted all the time.
     """
-    origins, start, tied = sweep.origins, scan.starts[first], np.uint64(0)
+    origins, start, tied = sweep.origins, scan.starts[first], u64(0)
     moved = skip(origins, 2 * first)
     for i in range(last - first):
         p, tallies = first + i, _tally(scan, sweep, start + degree * i, degree, even)
         high, moved = view(word(moved, 0), np.uint8), skip(moved, 2)
-        lower, upper = update.thresholds(scan.tables, scan.rule_of[np.uint64(p)], tallies)
+        lower, upper = update.thresholds(scan.tables, scan.rule_of[u64(p)], tallies)
         store(sweep.known, LANES * p, update.bounds(high < lower, high < upper))
-        tied |= np.uint64((high == lower) | (high == upper) != 0) << np.uint64(i)
+        tied |= u64((high == lower) | (high == upper) != 0) << u64(i)
     while tied:
-        i, tied = np.int64(lowest_bit(tied)), tied & (tied - _ONE)
+        i, tied = i64(lowest_bit(tied)), tied & (tied - _ONE)
         p, tallies = first + i, _tally(scan, sweep, start + degree * i, degree, even)
         u = view(word(origins, 2 * p), np.uint8), view(word(origins, 2 * p + 1), np.uint8)
         highs = update.thresholds(scan.tables, scan.rule_of[p], tallies)
@@ -101,7 +101,7 @@ def _compare_pairs(u: tuple[Any, Any], high: Any, low: Any) -> tuple[Any, Any]:
 
 @inline
 def _update_by_odds(scan: Scan, sweep: _Sweep, p: int) -> None:
-    first, last = np.uint64(scan.starts[p]), np.uint64(scan.starts[p + 1])
+    first, last = u64(scan.starts[p]), u64(scan.starts[p + 1])
     if scan.even and last - first < 256:
         least, most = _count(scan, sweep, first, last, np.uint8)
     elif scan.even:
@@ -123,7 +123,7 @@ def _count(scan: Scan, sweep: _Sweep, first: int, last: int, dtype: Any) -> tupl
     """The fewest and the most votes, tallied in nibbles for as long as those hold them."""
     least = most = full(dtype(0))
     while first < last:
-        tallies, stop = full(np.uint8(0)), min(last, first + np.uint64(TABLE_SIZE - 1))
+        tallies, stop = full(np.uint8(0)), min(last, first + u64(TABLE_SIZE - 1))
         for k in range(first, stop):
             tallies = tallies + _votes(scan, sweep, k)
         least, most = least + convert(tallies & 15, dtype), most + convert(tallies >> 4, dtype)
@@ -144,13 +144,13 @@ def _weigh(scan: Scan, sweep: _Sweep, first: int, last: int, dtype: Any) -> tupl
 
 @inline
 def _votes(scan: Scan, sweep: _Sweep, k: int) -> Any:
-    return load(sweep.known, LANES * np.int64(scan.entries[np.uint64(k)]), LANES)
+    return load(sweep.known, LANES * i64(scan.entries[u64(k)]), LANES)
 
 
 @inline
 def _settle(scan: Scan, sweep: _Sweep, p: int, ties: Any) -> None:
     while ties:
-        i, ties = np.int64(lowest_bit(ties)), ties & (ties - _ONE)
+        i, ties = i64(lowest_bit(ties)), ties & (ties - _ONE)
         draw = GROUP * sweep.groups[i // GROUP] + i % GROUP
         update.settle(scan, Lane(sweep.known, LANES, i, sweep.key, draw, sweep.time), p)
 
@@ -180,7 +180,7 @@ def read(position: np.ndarray, known: np.ndarray, row_of: np.ndarray, out: np.nd
         # Backwards, so that what a short last store spills into the next row is overwritten.
         for first in range((n - 1) // LANES * LANES, -1, -LANES):
             for i in range(min(LANES, n - first)):
-                masks[i] = load(rows, LANES * np.int64(position[first + i]), LANES) > UNDECIDED
+                masks[i] = load(rows, LANES * i64(position[first + i]), LANES) > UNDECIDED
             for g in range(GROUPS):
                 bits = convert(load(masks, 0, LANES) >> (GROUP * g), np.uint8)
                 for j in range(GROUP):

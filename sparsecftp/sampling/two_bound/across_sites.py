@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import i64, inline, kernel, u64
 from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select, store
 from sparsecftp.rng import spread, word
 from sparsecftp.sampling.lanes import GROUP, group_stream
@@ -17,7 +17,7 @@ from sparsecftp.sampling.two_bound import update
 from sparsecftp.sampling.two_bound.scan import Scan
 from sparsecftp.sampling.two_bound.update import Lane
 
-_ONE = np.uint64(1)
+_ONE = u64(1)
 # With more strips than this for each neighbour, gathering is as quick.
 _STRIPS_PER_NEIGHBOUR = 8
 
@@ -48,18 +48,18 @@ def find_strips(scan: Scan) -> Strips:
 @kernel
 def _find_strips(scan: Scan, strips: Strips) -> None:
     for c in range(len(scan.chunks) - 1):
-        first, last = np.int64(scan.chunks[c]), np.int64(scan.chunks[c + 1])
-        degree, end = np.int64(scan.starts[first + 1] - scan.starts[first]), strips.starts[c]
+        first, last = i64(scan.chunks[c]), i64(scan.chunks[c + 1])
+        degree, end = i64(scan.starts[first + 1] - scan.starts[first]), strips.starts[c]
         strips.starts[c + 1] = end
         if degree > scan.table_degree:
             continue
         limit = end + degree * min(_STRIPS_PER_NEIGHBOUR, (last - first) // 4)
         for j in range(degree):
-            slot, i, k = end, 0, np.uint64(scan.starts[first] + j)
+            slot, i, k = end, 0, u64(scan.starts[first] + j)
             while i < last - first and end <= limit:
-                offset, run = np.int64(scan.entries[k]) - i, np.uint64(0)
+                offset, run = i64(scan.entries[k]) - i, u64(0)
                 while i < last - first and scan.entries[k] == offset + i:
-                    run, i, k = run | _ONE << np.uint64(i), i + 1, k + np.uint64(degree)
+                    run, i, k = run | _ONE << u64(i), i + 1, k + u64(degree)
                 s = slot
                 while s < end and strips.offsets[s] != offset:
                     s += 1
@@ -91,8 +91,8 @@ def advance(
 def _sweep(scan: Scan, strips: Strips, lane: Lane, scratch: _Scratch) -> None:
     origins = spread(group_stream(lane.key, lane.draw, lane.time), 2)
     for c in range(len(scan.chunks) - 1):
-        first, last = np.int64(scan.chunks[c]), np.int64(scan.chunks[c + 1])
-        degree = np.int64(scan.starts[first + 1] - scan.starts[first])
+        first, last = i64(scan.chunks[c]), i64(scan.chunks[c + 1])
+        degree = i64(scan.starts[first + 1] - scan.starts[first])
         high = _bytes(origins, 2 * first, lane.draw)
         if degree > scan.table_degree:
             _gather_odds(scan, lane.known, first, last, scratch.reals)
@@ -108,11 +108,11 @@ def _sweep(scan: Scan, strips: Strips, lane: Lane, scratch: _Scratch) -> None:
             lower, upper = high < at_lower, high < at_upper
             ties = (high == at_lower) | (high == at_upper)
 
-        used = ~np.uint64(0) >> np.uint64(LANES + first - last)
+        used = ~u64(0) >> u64(LANES + first - last)
         _put(lane.known, first, used, update.bounds(lower, upper))
         ties &= used
         while ties:
-            i, ties = np.int64(lowest_bit(ties)), ties & (ties - _ONE)
+            i, ties = i64(lowest_bit(ties)), ties & (ties - _ONE)
             if degree > scan.table_degree:
                 update.settle(scan, lane, first + i)
             else:
@@ -140,7 +140,7 @@ def _put(known: np.ndarray, first: int, used: Any, bounds: Any) -> None:
 @inline
 def _add_strips(strips: Strips, chunk: int, known: np.ndarray) -> Any:
     tallies = full(np.uint8(0))
-    for s in range(np.uint64(strips.starts[chunk]), np.uint64(strips.starts[chunk + 1])):
+    for s in range(u64(strips.starts[chunk]), u64(strips.starts[chunk + 1])):
         tallies = tallies + tallies if strips.doubles[s] else tallies
         tallies = select(strips.masks[s], tallies + load(known, strips.offsets[s], LANES), tallies)
     return tallies
@@ -150,9 +150,9 @@ def _add_strips(strips: Strips, chunk: int, known: np.ndarray) -> Any:
 def _gather_tallies(
     scan: Scan, known: np.ndarray, first: int, last: int, degree: int, out: np.ndarray
 ) -> None:
-    k, shift = np.uint64(scan.starts[first]), np.uint64(not scan.even)
+    k, shift = u64(scan.starts[first]), u64(not scan.even)
     for i in range(last - first):
-        tallies = np.uint64(0)
+        tallies = u64(0)
         for _ in range(degree):
             tallies, k = (tallies << shift) + known[scan.entries[k]], k + _ONE
         out[0, i] = tallies
@@ -163,19 +163,19 @@ def _thresholds(scan: Scan, first: int, last: int, rows: np.ndarray) -> tuple[An
     if scan.rule_of[first] == scan.rule_of[last - 1]:
         return update.thresholds(scan.tables, scan.rule_of[first], _row(rows, 0))
     for i in range(last - first):
-        rule, tallies = scan.rule_of[np.uint64(first + i)], np.uint64(rows[0, i])
-        rows[1, i] = scan.tables[rule, tallies & np.uint64(15)]
-        rows[2, i] = scan.tables[rule, tallies >> np.uint64(4)]
+        rule, tallies = scan.rule_of[u64(first + i)], u64(rows[0, i])
+        rows[1, i] = scan.tables[rule, tallies & u64(15)]
+        rows[2, i] = scan.tables[rule, tallies >> u64(4)]
     return _row(rows, 1), _row(rows, 2)
 
 
 @inline
 def _gather_odds(scan: Scan, known: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
     for i in range(last - first):
-        p = np.uint64(first + i)
+        p = u64(first + i)
         both, rule = 0, scan.rules[scan.rule_of[p]]
         for k in range(scan.starts[p], scan.starts[p + _ONE]):
-            x = np.int64(known[scan.entries[k]])  # spread out, so that one sum serves both bounds
+            x = i64(known[scan.entries[k]])  # spread out, so that one sum serves both bounds
             both += ((x & 1) | (x >> 4) << 32) * (1 if scan.even else scan.strengths[k])
         out[0, i] = rule.lowest + rule.unit * np.float32(both & (2**32 - 1))
         out[1, i] = rule.lowest + rule.unit * np.float32(both >> 32)

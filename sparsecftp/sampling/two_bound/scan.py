@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import i64, inline, kernel, u32, u64
 from sparsecftp.jit.elementary import exp
 from sparsecftp.jit.vector import LANES, convert, load, minimum, select, store
 from sparsecftp.models.pairwise import Binary
@@ -101,12 +101,12 @@ def _order_sites(
         for k in range(starts[v], starts[v + 1]):
             if neighbours[k] > v:
                 break
-            taken_by[group[neighbours[k]] // np.uint32(n_degrees)] = v + 1
+            taken_by[group[neighbours[k]] // u32(n_degrees)] = v + 1
         colour = 0
         while taken_by[colour] == v + 1:
             colour += 1
         n_colours = max(n_colours, colour + 1)
-        group[v] = colour * n_degrees + min(np.int64(starts[v + 1] - starts[v]), _HUB_DEGREE)
+        group[v] = colour * n_degrees + min(i64(starts[v + 1] - starts[v]), _HUB_DEGREE)
 
     cursor = np.zeros(n_colours * n_degrees, np.uint32)
     for v in range(n):
@@ -128,15 +128,15 @@ def _order_sites(
 def _fill(scan: Scan) -> int:
     """Write the entries and the rules, and give the number of rules."""
     starts, neighbours, weights, scale, bias = scan.law
-    n, n_rules, end = len(scan.order), 0, np.uint64(0)
+    n, n_rules, end = len(scan.order), 0, u64(0)
     last_degree, last_lowest, last_bias = -1, 0.0, 0.0
     for p in range(n):
         v = scan.order[p]
-        first, degree, lowest = starts[v], np.int64(starts[v + 1] - starts[v]), bias[v]
-        for k in range(first, starts[v + np.uint32(1)]):
+        first, degree, lowest = starts[v], i64(starts[v + 1] - starts[v]), bias[v]
+        for k in range(first, starts[v + u32(1)]):
             row = scan.position[neighbours[k]]
             coupling = _coupling(scale, weights[k], bias[v]) if scan.signed else 0.0
-            scan.entries[end], end = row + n * (coupling < 0), end + np.uint64(1)
+            scan.entries[end], end = row + n * (coupling < 0), end + u64(1)
             lowest += min(coupling, 0.0)
         scan.starts[p + 1] = end
         same = abs(lowest - last_lowest) < 1e-14 if scale > -np.inf else bias[v] == last_bias
@@ -159,7 +159,7 @@ def _coupling(scale: float, weight: float, bias: float) -> float:
 @inline
 def _write_table(scan: Scan, index: int, v: int, lowest: float) -> None:
     starts, _, weights, scale, bias = scan.law
-    tally, degree = load(_TALLIES, 0, TABLE_SIZE), np.int64(starts[v + 1] - starts[v])
+    tally, degree = load(_TALLIES, 0, TABLE_SIZE), i64(starts[v + 1] - starts[v])
     log_odds = lowest + 0 * convert(tally, np.float64)
     for j in range(degree):
         votes = tally > j if scan.even else tally & (1 << degree - 1 - j) != 0
@@ -174,7 +174,7 @@ def _write_table(scan: Scan, index: int, v: int, lowest: float) -> None:
 def _write_rule(scan: Scan, index: int, p: int, lowest: float) -> None:
     starts, _, weights, scale, bias = scan.law
     v = scan.order[p]
-    first, degree = starts[v], np.int64(starts[v + 1] - starts[v])
+    first, degree = starts[v], i64(starts[v + 1] - starts[v])
     unit, total, error = abs(_coupling(scale, weights[first], bias[v])), degree, 0.0
     if not scan.even:
         unit = total = 0

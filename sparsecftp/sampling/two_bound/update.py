@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsecftp.jit import inline
+from sparsecftp.jit import i64, inline
 from sparsecftp.jit.vector import convert, full, load, lookup, select, view
 from sparsecftp.rng import stream, uniform, word
 from sparsecftp.sampling.lanes import group_stream, own_byte
@@ -52,7 +52,7 @@ def mirrored(x: Any) -> Any:
 @inline
 def thresholds(tables: np.ndarray, rule: int, tallies: Any) -> tuple[Any, Any]:
     """A byte of P for the lower and the upper bound."""
-    table = load(tables, TABLE_SIZE * np.int64(rule), TABLE_SIZE)
+    table = load(tables, TABLE_SIZE * i64(rule), TABLE_SIZE)
     return lookup(table, tallies & 15), lookup(table, tallies >> 4)
 
 
@@ -89,8 +89,8 @@ def _over_inverse(x: Any) -> Any:
 def settle_by_table(scan: Scan, lane: Lane, p: int, tallies: int) -> None:
     """Update position p from both bytes of U if they decide it, which spares a look at the law."""
     u, rule = _coarse(lane, p), scan.rule_of[p]
-    lower = np.int64(scan.tables[rule, tallies & 15]) << 8 | scan.low_tables[rule, tallies & 15]
-    upper = np.int64(scan.tables[rule, tallies >> 4]) << 8 | scan.low_tables[rule, tallies >> 4]
+    lower = i64(scan.tables[rule, tallies & 15]) << 8 | scan.low_tables[rule, tallies & 15]
+    upper = i64(scan.tables[rule, tallies >> 4]) << 8 | scan.low_tables[rule, tallies >> 4]
     if u in (lower, upper):
         settle(scan, lane, p)
     else:
@@ -104,7 +104,7 @@ def settle(scan: Scan, lane: Lane, p: int) -> None:
     v, n = scan.order[p], len(scan.order)
     lower = upper = bias[v]
     for j in range(starts[v + 1] - starts[v]):
-        row = np.int64(scan.entries[scan.starts[p] + j])
+        row = i64(scan.entries[scan.starts[p] + j])
         x = lane.known[(row - n if row >= n else row) * lane.stride + lane.offset]
         least, most = edge_range(scale * weights[starts[v] + j], x)
         lower, upper = lower + least, upper + most

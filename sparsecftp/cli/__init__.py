@@ -1,0 +1,32 @@
+"""The `sparsecftp` command. Nothing heavy is imported until the arguments have been read."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from sparsecftp.cli.arguments import parse
+from sparsecftp.errors import SparseCFTPError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0, or 2 for bad input or a refusal, or 1 for a failure."""
+    try:
+        options = parse(argv)
+        report = import_module(f"sparsecftp.cli.{options.command}").run(options)
+        print(report.as_json() if options.json else report.as_text(), flush=True)
+    except BrokenPipeError:  # as in `sparsecftp … | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except SparseCFTPError as error:
+        return _fail(str(error), 2)
+    except (OSError, MemoryError) as error:
+        return _fail(str(error) or "out of memory", 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print("sparsecftp:", *message.split(), file=sys.stderr)
+    return status

@@ -1,0 +1,129 @@
+"""The arguments of every command."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from sparsecftp import __version__
+from sparsecftp.errors import InputError
+
+MODELS = ("ising", "potts", "coloring", "hardcore")
+CHAINS = ("gibbs", "systematic", "metropolis", "lazy-metropolis", "walk", "lazy-walk")
+OBSERVABLES = ("mean", "sum", "log-weight")
+
+_GRAPH = (
+    "a file, or a generator: torus:128x128, grid:8x8x8, ring:N, path:N, complete:N, star:N, "
+    "tree:CHILDREN,N, regular:DEGREE,N, ba:EDGES,N, er:MEAN_DEGREE,N or gnp:P,N"
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+        # argparse would take -1e-3, -inf and -1,1 for options.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """The options, with `command` among them. A mistake raises `InputError`."""
+    parser = _Parser(prog="sparsecftp", description="Exact draws and mixing rates on big graphs.")
+    parser.add_argument("--version", action="version", version=f"sparsecftp {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, kinds: Sequence[str] = ()) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        if kinds:
+            own.add_argument("kind", type=str.lower, choices=kinds)
+            own.add_argument(
+                "--workers", type=count, metavar="N", help="threads (default: all cores)"
+            )
+            own.add_argument("--plot", metavar="FILE", help="draw a picture: .png, .pdf or .svg")
+            _add_model(own)
+        own.add_argument("--json", action="store_true", help="print one JSON object")
+        _add_graph(own)
+        return own
+
+    kinds = (*MODELS, "walk", "matrix")
+    _add_sampling(command("sample", "draw exactly and independently", kinds))
+    slem = command("slem", "the second largest eigenvalue modulus, and the gap", kinds)
+    _add_chain(slem)
+    slem.add_argument("--rtol", type=float, default=1e-6, help="of the gap (default: 1e-6)")
+    mixing = command("mixing", "the gap and the mixing time, also on big graphs", kinds)
+    _add_chain(mixing)
+    _add_simulation(mixing)
+    mixing.add_argument("--eps", type=float, default=0.25, help="the distance (default: 0.25)")
+    compare = command("compare", "which of two chains is faster, and in what sense", kinds)
+    compare.add_argument(
+        "--chains", nargs=2, choices=CHAINS, metavar="CHAIN", help=f"two of {', '.join(CHAINS)}"
+    )
+    compare.add_argument("--against", metavar="FILE", help="for matrix: the second one")
+    compare.add_argument("--laziness", type=float, help="the chance that metropolis or walk stays")
+    _add_simulation(compare)
+    command("info", "describe a graph as it was read")
+    return parser.parse_args(argv)
+
+
+def count(text: str) -> int:
+    """A whole number, which may be written as 1e6."""
+    if text.isdecimal():
+        return int(text)
+    if not float(text).is_integer():
+        raise ValueError(text)
+    return int(float(text))
+
+
+def _add_graph(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("graph", metavar="GRAPH", help=_GRAPH)
+    add = parser.add_argument_group("graph").add_argument
+    add("--format", help="the file's format, where its content leaves a doubt")
+    add("--directed", action="store_true", help="keep arcs apart")
+    add("--largest-component", action="store_true", help="keep only that part")
+    add("--without-loops", action="store_true", help="remove self-loops")
+    add("--weight", metavar="NAME", help="the edge attribute that holds the weights")
+    add("--unweighted", action="store_true", help="give every edge the weight 1")
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    by_node = "a file of values by node, or a node attribute"
+    add("--beta", type=float, metavar="B", help="ising, potts: the inverse temperature")
+    add("--q", type=count, help="potts, coloring: the number of values")
+    add("--field", metavar="F", help=f"ising, potts: a number (potts: q, with commas), {by_node}")
+    add("--values", nargs="+", metavar="V", help="ising: the two values, as in --values 0 1")
+    add("--fugacity", metavar="Z", help=f"hardcore: a number (default: 1), {by_node}")
+    add("--fixed", action="append", metavar="NODE=VALUE", help="condition on it; may be repeated")
+
+
+def _add_sampling(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(chain=None)
+    add = parser.add_argument_group("draws").add_argument
+    add("-n", "--size", type=count, default=1, metavar="N", help="the number of draws (default: 1)")
+    add("-o", "--out", metavar="FILE", help="stream to .npz, .npy or .csv; run again to carry on")
+    add("--method", default="auto", choices=("auto", "spin", "cluster", "enumerate"))
+    add("--observe", choices=OBSERVABLES, help="keep only this number for each draw")
+    add("--first", type=count, default=0, metavar="K", help="the index of the first draw")
+    add("--laziness", type=float, help="walk: the chance of staying")
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+    add("--progress", action=argparse.BooleanOptionalAction, help="a bar (default: on a terminal)")
+    _add_effort(add)
+
+
+def _add_chain(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("chain").add_argument
+    add("--chain", choices=CHAINS, help="default: gibbs for a model, and walk for a walk")
+    add("--laziness", type=float, help="the chance that metropolis or walk stays")
+
+
+def _add_simulation(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("simulation, where states cannot be listed").add_argument
+    add("--confidence", type=float, default=0.95, help="of the bounds (default: 0.95)")
+    _add_effort(add)
+
+
+def _add_effort(add: Any) -> None:
+    add("--seed", type=count, metavar="S", help="default: a fresh one, which is printed")
+    add("--max-work", type=float, metavar="W", help="the allowance, in about nanoseconds of a core")

@@ -1,0 +1,113 @@
+"""`sparsecftp sample`: exact draws."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsecftp.cli.picture import Picture
+from sparsecftp.cli.report import Report
+from sparsecftp.cli.subject import Subject
+from sparsecftp.errors import InputError
+from sparsecftp.sampling import sample
+from sparsecftp.storage import Samples
+
+# The summary reads no more of a file than this many values.
+_SUMMARISED = 2**24
+
+
+def run(options: Namespace) -> Report:
+    """Draw, and save or summarise."""
+    subject, picture = Subject(options), Picture(options.plot)
+    if not subject.is_model and (options.observe or options.plot):
+        raise InputError("--observe and --plot apply to the draws of a model")
+    if options.plot and (options.observe or not options.size):
+        raise InputError(
+            "--plot shows the first draw, so it needs one that --observe has not replaced"
+        )
+    chain = subject.chains(None)[0]  # that of a model is its Gibbs sampler, which stands for it
+    source = subject.model if subject.is_model else chain
+    began = time.perf_counter()
+    with _cluster(options.scheduler) as executor:
+        draws = sample(
+            source,
+            options.size,
+            rng=options.seed,
+            method=options.method,
+            observe=_observable(options.observe, source),
+            first=options.first,
+            max_work=options.max_work,
+            out=options.out,
+            workers=options.workers,
+            executor=executor,
+            progress=sys.stderr.isatty() if options.progress is None else options.progress,
+        )
+    seconds = time.perf_counter() - began
+    picture.draw(lambda plot, axes: plot.draw(subject.model, draws.values[0], ax=axes))
+    fields = {
+        **draws.origin_fields,
+        "size": len(draws),
+        "values": None if options.out else draws.values,
+        "horizon": draws.horizon,
+        "out": options.out,
+        "seconds": seconds,
+        "notes": subject.notes,
+    }
+    lines = [
+        *subject.lines(),
+        ("model" if subject.is_model else "chain", source),
+        ("draws", f"{len(draws):,} exact, by {draws.method}, in {seconds:.3g} s"),
+        ("seed", str(draws.seed)),
+        *_summary(draws, options),
+        ("saved", options.out),
+        ("picture", options.plot),
+    ]
+    return Report(fields, lines)
+
+
+def _observable(name: str | None, model: Any) -> Any:
+    if name == "log-weight":
+        return model.log_weight
+    return name and partial({"mean": np.mean, "sum": np.sum}[name], axis=1)
+
+
+def _summary(draws: Samples, options: Namespace) -> Iterator[tuple[str, str]]:
+    count = min(len(draws), max(1, _SUMMARISED // (8 + draws.values[:1].size)))
+    if not count:
+        return
+    values, horizon = np.asarray(draws.values[:count]), draws.horizon[:count]
+    among = f" (the first {count:,} draws)" if count < len(draws) else ""
+    if horizon.any():
+        yield "horizon", f"{horizon.min():,} to {horizon.max():,} steps{among}"
+    if options.kind in ("ising", "hardcore") or draws.observed:
+        means = values.reshape(count, -1).mean(axis=1)
+        error = f" ± {means.std(ddof=1) / count**0.5:.2g}" if count > 1 else ""
+        yield options.observe or "mean value", f"{means.mean():.6g}{error}{among}"
+    shown = values[0] if values.ndim > 1 else values
+    text = " ".join(map(repr, shown[:20].tolist())) + " …" * (len(shown) > 20)
+    yield "first draw" if values.ndim > 1 else "values", text
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler needs Dask; install sparsecftp with its extra [dask]"
+        ) from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler at {address!r} ({error}); check the address") from None
+    with client:
+        yield client.get_executor()

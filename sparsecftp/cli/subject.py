@@ -1,0 +1,161 @@
+"""The graph, model and chains that the arguments describe."""
+
+import os
+from argparse import Namespace
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsecftp import chains, models
+from sparsecftp.chains.files import read_chain
+from sparsecftp.errors import InputError
+from sparsecftp.graph import Graph, as_graph, generate, is_generator, read_graph, read_node_values
+
+# For each kind: its class, the options that it needs, and the others that it takes.
+_MODELS: dict[str, tuple[Any, tuple[str, ...], tuple[str, ...]]] = {
+    "ising": (models.Ising, ("beta",), ("field", "values", "fixed")),
+    "potts": (models.Potts, ("q", "beta"), ("field", "fixed")),
+    "coloring": (models.Coloring, ("q",), ("fixed",)),
+    "hardcore": (models.HardCore, (), ("fugacity", "fixed")),
+}
+_MODEL_OPTIONS = ("beta", "q", "field", "values", "fugacity", "fixed")
+_GRAPH_OPTIONS = (
+    "format",
+    "directed",
+    "largest_component",
+    "without_loops",
+    "weight",
+    "unweighted",
+)
+
+
+class Subject:
+    """What a command is about. An option that would have no effect is an error."""
+
+    def __init__(self, options: Namespace) -> None:
+        self._options, self.kind = options, getattr(options, "kind", "graph")
+        _, needed, others = _MODELS.get(self.kind, (None, (), ()))
+        for name in _MODEL_OPTIONS + (_GRAPH_OPTIONS if self.kind == "matrix" else ()):
+            value, flag = getattr(options, name, None), f"--{name.replace('_', '-')}"
+            if value is None and name in needed:
+                raise InputError(f"{self.kind} needs {flag}")
+            if value is not None and value is not False and name not in needed + others:
+                raise InputError(f"{flag} does not apply to {self.kind}; leave it out")
+        if options.weight and options.unweighted:
+            raise InputError("--weight and --unweighted contradict each other; give one")
+
+    @property
+    def is_model(self) -> bool:
+        """Whether the subject is a model, and not a walk or a matrix."""
+        return self.kind in _MODELS
+
+    @cached_property
+    def _whole_graph(self) -> Graph:
+        name, options = self._options.graph, self._options
+        if is_generator(name):
+            return generate(name)
+        return read_graph(name, directed=options.directed, format=options.format)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The graph, as the options have changed it. Its notes say how."""
+        options, whole = self._options, self._whole_graph
+        weight = None if options.unweighted else options.weight or "weight"
+        graph = as_graph(whole, weight, directed=True)
+        graph = graph.without_loops() if options.without_loops else graph
+        if options.largest_component:
+            graph = graph.largest_component()
+            note = f"kept the largest component of {len(whole):,} nodes"
+            graph = replace(graph, notes=(*graph.notes, note)) if len(graph) < len(whole) else graph
+        return graph
+
+    @cached_property
+    def model(self) -> models.Model:
+        """The model on `graph`."""
+        make, needed, others = _MODELS[self.kind]
+        readers = {"field": self._by_node, "fugacity": self._by_node, "fixed": self._fixed}
+        readers["values"] = lambda words: _numbers(",".join(words), "--values")
+        given = {name: getattr(self._options, name) for name in needed + others}
+        arguments = {k: readers.get(k, lambda x: x)(x) for k, x in given.items() if x is not None}
+        return make(self.graph, **arguments)
+
+    def chains(self, *names: str | None) -> list[chains.Chain]:
+        """The chains of these names, where `None` is the usual one."""
+        laziness = self._options.laziness
+        makers = self._chain_makers(laziness or 0)
+        chosen = [name or next(iter(makers)) for name in names]
+        if unknown := [name for name in chosen if name not in makers]:
+            raise InputError(
+                f"{self.kind} has no chain {unknown[0]}; choose from {', '.join(makers)}"
+            )
+        if laziness is not None and ("metropolis" if self.is_model else "walk") not in chosen:
+            raise InputError("--laziness applies to a model's metropolis chain, or to walk")
+        return [makers[name]() for name in chosen]
+
+    def _chain_makers(self, laziness: float) -> dict[str, Any]:
+        if self.kind == "matrix":
+            return {"matrix": lambda: read_chain(self._options.graph)}
+        if self.kind == "walk":
+            return {
+                "walk": lambda: chains.random_walk(self.graph, laziness=laziness),
+                "lazy-walk": lambda: chains.random_walk(self.graph, laziness=0.5),
+                "metropolis": lambda: chains.metropolis_walk(self.graph),
+            }
+        return {
+            "gibbs": lambda: chains.gibbs(self.model),
+            "systematic": lambda: chains.gibbs(self.model, scan="systematic"),
+            "metropolis": lambda: chains.metropolis(self.model, laziness=laziness),
+            "lazy-metropolis": lambda: chains.metropolis(self.model, laziness=0.5),
+        }
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What reading the graph changed."""
+        return () if self.kind == "matrix" else self.graph.notes
+
+    def lines(self) -> list[tuple[str, Any]]:
+        """The lines of a report that say what was read."""
+        if self.kind == "matrix":
+            return []
+        graph = self.graph
+        size = f"{len(graph):,} nodes, {graph.n_edges:,} {'arcs' if graph.directed else 'edges'}"
+        return [("graph", "; ".join([size, *graph.notes]))]
+
+    def _by_node(self, text: str) -> Any:
+        if os.path.isfile(text):
+            try:
+                values = read_node_values(text, self._whole_graph)
+            except InputError:
+                if len(self.graph) == len(self._whole_graph):
+                    raise
+                return read_node_values(text, self.graph)  # it may list the component alone
+            by_node = dict(zip(self._whole_graph.nodes, values, strict=True))
+            return np.array([by_node[node] for node in self.graph.nodes])
+        if text in self.graph.node_attributes:
+            return text
+        numbers = _numbers(text, "a field or fugacity that is not a file or a node attribute")
+        if len(numbers) > 1 and self.kind != "potts":
+            raise InputError(f"{text!r} is not one number; put values by node in a file")
+        return numbers if len(numbers) > 1 else numbers[0]
+
+    def _fixed(self, pairs: list[str]) -> dict[Hashable, float]:
+        nodes, fixed = {str(node): node for node in self.graph.nodes}, {}
+        for pair in pairs:
+            label, equals, text = pair.rpartition("=")
+            if not equals or label not in nodes or nodes[label] in fixed or "," in text:
+                raise InputError(
+                    f"--fixed needs NODE=VALUE, once for a node of the graph, not {pair!r}"
+                )
+            value = _numbers(text, "a fixed value")[0]
+            fixed[nodes[label]] = int(value) if value.is_integer() else value
+        return fixed
+
+
+def _numbers(text: str, what: str) -> list[float]:
+    try:
+        return [float(word) for word in text.split(",")]
+    except ValueError:
+        raise InputError(f"{what} must be a number, or several with commas, not {text!r}") from None
