@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "chains": "Chain MarkovChain UpdateRule gibbs metropolis metropolis_walk product random_walk",
     "chains.files": "read_chain",
+    "convergence": "CoalescenceLaw CoalescenceTimes Comparison Distance GapEstimate MixingTime "
+    "coalescence_law coalescence_times compare distance dobrushin estimate_gap mixing_time",
     "errors": "CoalescenceError ConvergenceError InputError SparseCFTPError TooLargeError",
     "graph": "Graph lattice read_graph read_node_values",
     "models": "Coloring CustomModel HardCore Ising Model Potts RandomCluster SpinSystem",
@@ -24,6 +26,7 @@ __all__ = sorted(_HOME)
 if TYPE_CHECKING:
     from sparsecftp.chains import *  # noqa: F403
     from sparsecftp.chains.files import read_chain as read_chain
+    from sparsecftp.convergence import *  # noqa: F403
     from sparsecftp.errors import *  # noqa: F403
     from sparsecftp.graph import *  # noqa: F403
     from sparsecftp.models import *  # noqa: F403
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("sparsecftp.plot")
     if name not in _HOME:
         raise AttributeError(f"module 'sparsecftp' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"sparsecftp.{_HOME[name]}"), name)

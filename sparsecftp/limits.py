@@ -38,6 +38,18 @@ MAX_BAND_ENTRIES = 2**28
 MAX_BAND_WORK = 2**38
 MAX_SOLVER_WORK = 2**36
 
+# Mixing and coalescence.
+MAX_DISTANCE_STEPS = 2**24
+MAX_DISTANCE_WORK = 2**40
+MAX_SET_STATES = 16
+MAX_INDEPENDENT_STATES = 12
+MAX_PAIR_MOVES = 2**27
+MAX_RUNS = 2**30
+# Runs are censored after this much work between them, but never before this many sweeps each.
+DEFAULT_RUNS_WORK = 3e10
+DEFAULT_RUN_SWEEPS = 1000
+DEFAULT_GAP_WORK = 1e10
+
 
 def require(amount: float, limit: float, what: str, advice: str) -> None:
     """Raise `TooLargeError` if `amount` of `what` is past `limit`; `advice` is the way out."""

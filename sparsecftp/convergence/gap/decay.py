@@ -1,0 +1,76 @@
+"""What forward runs of the coupling say about the gap.
+
+For any coupling, ρ^t ≤ P(T > t), which gives a lower bound. For a monotone one, the mean number of
+undecided sites decays at just the rate ρ, which gives an estimate.
+"""
+
+import math
+
+import numpy as np
+
+from sparsecftp import limits
+from sparsecftp.convergence.confidence import tail_at_most
+from sparsecftp.convergence.runs import Outcome, Runs, simulate
+
+_PILOT_RUNS, _FEWEST_RUNS = 4, 16
+_LOOKS_PER_DOUBLING = 6
+_CAP_OVER_MEAN = 50
+# A window needs this many runs that are still open, or its error cannot be judged.
+_FEWEST_OPEN = 4
+_PRECISE, _SIGNIFICANT = 0.008, 3
+
+
+class Trial:
+    """A pilot of a few runs, which settles how many runs `work` pays for, and how long."""
+
+    def __init__(self, runs: Runs, key: np.uint64, work: float, workers: int) -> None:
+        self._runs, self._workers = runs, workers
+        self.looks = _looks(runs, runs.cap(work / 2 / _PILOT_RUNS, limits.DEFAULT_STEPS))
+        self.outcome = simulate(runs, key, _PILOT_RUNS, self.looks, workers)
+        self.has_coalesced = bool(np.isfinite(self.outcome.times).any())
+        self.typical = max(float(np.minimum(self.outcome.times, self.looks[-1]).mean()), 1)
+        self.affordable = max(int(work / (self.typical * runs.ticks * runs.work)), _FEWEST_RUNS)
+
+    def run(self, key: np.uint64, count: int) -> tuple[np.ndarray, Outcome]:
+        """The times of the looks, and `count` runs that are independent of the pilot."""
+        is_sure = np.isfinite(self.outcome.times).all()
+        looks = _looks(self._runs, math.ceil(self.typical * (_CAP_OVER_MEAN if is_sure else 2)))
+        return looks, simulate(self._runs, key, count, looks, self._workers)
+
+
+def _looks(runs: Runs, cap: int) -> np.ndarray:
+    first = min(max(runs.sites // runs.ticks // 2, 1), cap)
+    count = math.ceil(_LOOKS_PER_DOUBLING * math.log2(cap / first)) + 1
+    return np.unique(np.geomspace(first, cap, count).round().astype(np.int64))
+
+
+def gap_by_tail(times: np.ndarray, risk: float) -> float:
+    """A lower bound on the gap from the longest run, or if that was censored, from the median."""
+    ranked, best = np.sort(times)[::-1], 0.0
+    for rank, share in ((1, 0.95), (len(times) // 2, 0.05)):
+        tail = float(tail_at_most(rank, len(times), share * risk))
+        best = max(best, -math.expm1(math.log(tail) / max(ranked[rank - 1], 1)))
+    return best
+
+
+def gap_by_decay(looks: np.ndarray, left: np.ndarray) -> float | None:
+    """The gap from the decay between t/2 and t, for the latest t at which that is precise.
+
+    A still later window is taken if it is significantly slower, which shows a slower mode.
+    """
+    totals = left.sum(axis=0, dtype=float)
+    late = np.flatnonzero(np.count_nonzero(left, axis=0) >= _FEWEST_OPEN)
+    early = np.searchsorted(looks, looks[late] / 2, side="right") - 1
+    early, late = early[early >= 0], late[early >= 0]
+    if not len(late):
+        return None
+    spans = looks[late] - looks[early]
+    rates = np.log(totals[early] / totals[late]) / spans
+    pulls = left[:, early] / totals[early] - left[:, late] / totals[late]
+    # Few open runs understate the scatter, so their number adds an error of its own.
+    scatter = np.sqrt((pulls**2).sum(axis=0))
+    errors = scatter * (1 + 8 / np.count_nonzero(left[:, late], axis=0)) / spans
+    relative = errors / np.maximum(rates, 1e-300)
+    first = np.flatnonzero(relative <= max(_PRECISE, relative.min()))[-1]
+    rate = rates[first:][(rates + _SIGNIFICANT * errors)[first:].argmin()]
+    return -math.expm1(-max(rate, 0.0))

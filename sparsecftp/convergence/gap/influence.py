@@ -1,0 +1,102 @@
+"""A lower bound on the gap that takes no simulation (Dobrushin; Hayes, 2006).
+
+Let C[v, u] be the most that a change at u can move the conditional law at v, in total variation.
+If its spectral radius r is below 1, two copies draw together in a weighted Hamming distance. The
+gap of Gibbs is then at least (1 − r) / n for a random scan, and 1 − r for a sweep.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp.chains import Chain, SiteChain
+from sparsecftp.jit import inline, kernel
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.sampling.coloring import is_coloring
+
+_MOST_ITERATIONS, _ITERATION_WORK = 200, 3e8
+_MOST_LISTED_NEIGHBOURS = 6
+_ROUNDING = 1e-13
+
+
+def gap_by_influence(chain: Chain) -> float:
+    """A lower bound on the gap, which is 0 where the influences are too strong."""
+    if not isinstance(chain, SiteChain) or (law := chain.model.pairwise) is None:
+        return 0.0
+    rows = law.adjacency
+    radius = _radius_at_most(
+        sparse.csr_array((_influences(law), rows.indices, rows.indptr), rows.shape)
+    )
+    gap, rule = max(1 - radius - _ROUNDING, 0.0), chain.rule
+    if chain.scan == "systematic":
+        return gap
+    if not rule.metropolis:
+        return gap / law.n
+    # Each move is at least this share as likely as under Gibbs, and λ_min ≥ 2·laziness − 1.
+    return min((1 - rule.laziness) / (rule.q - 1) * gap / law.n, 2 * rule.laziness)
+
+
+def _influences(law: Pairwise) -> np.ndarray:
+    """An upper bound on C for each entry of the adjacency matrix."""
+    rows, degrees = law.adjacency, np.diff(law.adjacency.indptr)
+    if (binary := law.binary) is not None:
+        if np.isinf(binary.scale):  # hard-core: an occupied neighbour empties the site
+            return np.repeat((1 + np.tanh(binary.bias / 2)) / 2, degrees)
+        out = np.empty(rows.nnz)
+        _binary_influences(rows.indptr, binary.scale * rows.data, binary.bias, out)
+        return out
+    if is_coloring(law):
+        spare = (law.activity > -np.inf).sum(axis=1)[law.row] - degrees
+        return np.repeat(1 / spare, degrees) if spare.min() > 0 else np.ones(rows.nnz)
+    if np.isinf(law.interaction).any():
+        return np.ones(rows.nnz)
+    if law.agreement is not None:
+        swing = 2 * abs(law.agreement)
+    else:
+        swing = max(np.ptp(law.interaction - row, axis=1).max() for row in law.interaction)
+    return np.tanh(np.abs(rows.data) * swing / 4)
+
+
+@kernel
+def _binary_influences(
+    starts: np.ndarray, couplings: np.ndarray, bias: np.ndarray, out: np.ndarray
+) -> None:
+    """A neighbour has most influence when the rest leave the log-odds nearest to balance."""
+    for v in range(len(bias)):
+        own = couplings[starts[v] : starts[v + 1]]
+        centre, reach, is_even = bias[v], 0.0, True
+        for coupling in own:
+            centre, reach = centre + coupling / 2, reach + abs(coupling) / 2
+            is_even &= abs(coupling) == abs(own[0])
+        for k in range(len(own)):
+            half = abs(own[k]) / 2
+            nearest = abs(centre) - (reach - half)
+            if nearest < 0 and is_even:
+                nearest = min(nearest % (2 * half), -nearest % (2 * half))
+            elif nearest < 0:
+                nearest = _nearest(own, k, centre) if len(own) <= _MOST_LISTED_NEIGHBOURS else 0.0
+            out[starts[v] + k] = (np.tanh((nearest + half) / 2) - np.tanh((nearest - half) / 2)) / 2
+
+
+@inline
+def _nearest(couplings: np.ndarray, skipped: int, centre: float) -> float:
+    nearest = np.inf
+    for signs in range(1 << len(couplings)):
+        if not signs >> skipped & 1:
+            total = centre + couplings[skipped] / 2
+            for k in range(len(couplings)):
+                total += couplings[k] * ((signs >> k & 1) - 0.5)
+            nearest = min(nearest, abs(total))
+    return nearest
+
+
+def _radius_at_most(matrix: sparse.csr_array) -> float:
+    """max (Cx)_v / x_v bounds the radius for every positive x. Power iteration finds a good x."""
+    x, best = np.ones(matrix.shape[0]), np.inf
+    for _ in range(int(np.clip(_ITERATION_WORK / (matrix.nnz + 4 * len(x)), 20, _MOST_ITERATIONS))):
+        image = matrix @ x
+        best, guess = min(best, float((image / x).max())), (x @ image) / (x @ x)
+        if best - guess <= 0.002 * (1 - best) or guess > 1.5:
+            break
+        x = image + x / 4
+        x = np.maximum(x / x.max(), 1e-200)
+    return best

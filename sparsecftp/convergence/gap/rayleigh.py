@@ -1,0 +1,213 @@
+"""An upper bound on the gap of a random scan: gap ≤ Dirichlet(f) / Var(f), for any f.
+
+Here f(s) = Σ_v a_v·φ(s_v). The weights a are chosen on one set of exact draws, and the ratio is
+bounded on another.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparsecftp import fan_out, limits
+from sparsecftp.chains import SiteChain
+from sparsecftp.chains.site_update import SiteRule, conditional, move_law
+from sparsecftp.convergence.confidence import mean_at_least
+from sparsecftp.convergence.order import gauge
+from sparsecftp.errors import CoalescenceError, TooLargeError
+from sparsecftp.jit import kernel
+from sparsecftp.models.pairwise import Pairwise
+from sparsecftp.rng import key_of, stream, uniform
+from sparsecftp.sampling import choice
+
+_FEWEST_DRAWS, _MOST_DRAWS = 256, 16384
+_GLANCE = 64
+_MOST_PROBES = 128  # the sites of a draw at which the Dirichlet form is measured
+_SMOOTHINGS = (4, 16, 64, 256)
+_SMOOTHING_WORK = 1e9
+_TASK_BYTES = 2**22
+
+Draw = Callable[[np.uint64, np.ndarray, Event], np.ndarray]
+
+
+class Ratio(NamedTuple):
+    """The estimate of Dirichlet(f) / Var(f), if there is one, and an upper bound on the gap."""
+
+    value: float | None
+    bound: float
+    draws: int
+
+
+@dataclass(frozen=True)
+class _Functions:
+    """Several f with one φ, which runs from 0 to 1. Each row of `weights` has length 1."""
+
+    chain: SiteChain
+    phi: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def most_local(self) -> float:
+        """The most that n·Dirichlet can be at one site, or for Gibbs on average."""
+        return (1 - self.chain.rule.laziness) / 2
+
+    def measure(self, codes: np.ndarray, key: np.uint64, first: int) -> np.ndarray:
+        """For each draw and each f: its value, and an unbiased estimate of n·Dirichlet."""
+        out, law = np.empty((2, len(codes), len(self.weights))), self.chain.model.pairwise
+        _evaluate(self.weights, self.phi, codes, out[0])
+        out[1] = self.most_local / (1 if self.chain.rule.metropolis else 2)
+        if law is not None:
+            chances = np.cumsum(self.weights**2, axis=1)
+            _probe(law.arrays, self.chain.rule, chances, self.phi, codes, key, first, out[1])
+        return out
+
+
+def gap_at_most(chain: SiteChain) -> float:
+    """The bound that needs no draws, from an f of one site."""
+    return min(
+        (2 * (1 - chain.rule.laziness) if chain.rule.metropolis else 1) / chain.model.n_free, 1
+    )
+
+
+def gap_by_rayleigh(chain: SiteChain, seed: int, risk: float, work: float, workers: int) -> Ratio:
+    """The ratio for the slowest f that is found. The bound is wrong with a chance of `risk`."""
+    try:
+        sampler = choice.for_model(
+            chain.model, "auto", None if work >= limits.DEFAULT_WORK / 2 else work
+        )
+    except (CoalescenceError, TooLargeError):
+        return Ratio(None, gap_at_most(chain), 0)
+    n, keys = chain.model.n_free, [key_of(seed, 60, k) for k in range(5)]
+    count = int(np.clip(work / (sampler.costs.shared + n), _FEWEST_DRAWS, _MOST_DRAWS)) // 128 * 128
+    size = 64 * int(np.clip(_TASK_BYTES // (64 * n), 1, count // 512 + 1))
+
+    def measure(functions: _Functions, count: int, key: np.uint64, probes: np.uint64) -> np.ndarray:
+        def job(indices: range, stop: Event) -> np.ndarray:
+            codes = sampler.draw(key, np.arange(indices.start, indices.stop), stop)[0]
+            return functions.measure(codes, probes, indices.start)
+
+        tasks = fan_out.ranges(range(count), size)
+        return np.concatenate(list(fan_out.on_threads(job, tasks, workers)), axis=1)
+
+    functions = _candidates(chain, sampler.draw(keys[0], np.arange(_GLANCE), Event())[0])
+    best = _ratios(*measure(functions, count // 4, *keys[1:3])).argmin()
+    functions = _Functions(chain, functions.phi, functions.weights[best : best + 1])
+    values, local = measure(functions, count, *keys[3:5])
+    most = functions.most_local
+    dirichlet = most - mean_at_least(np.maximum(most - local[:, 0], 0), risk / 5)
+    variance = mean_at_least((values[::2, 0] - values[1::2, 0]) ** 2 / 2, 4 * risk / 5)
+    bound = min(dirichlet / variance / n if variance else 1, gap_at_most(chain))
+    return Ratio(min(float(_ratios(values, local)[0]) / n, bound), bound, count)
+
+
+def gap_by_path(chain: SiteChain, seed: int, work: float) -> float:
+    """The least ratio along the second half of one long run, which may not have reached π."""
+    n, key = chain.model.n_free, key_of(seed, 61)
+    per_update = 50_000 if chain.model.pairwise is None else 30 * chain.rule.q
+    rows = int(np.clip(_TASK_BYTES * 16 // n, _GLANCE, 1024))
+    every = int(np.clip(work / (per_update * rows), 1, 20 * n))
+    path = chain.simulate(rows * every, every=every, rng=int(key))[rows // 2 :]
+    codes = np.ascontiguousarray(chain.model.encode(path, "a state")[:, chain.model.free])
+    return float(_ratios(*_candidates(chain, codes).measure(codes, key, 0)).min()) / n
+
+
+def _ratios(values: np.ndarray, local: np.ndarray) -> np.ndarray:
+    variances = values.var(axis=0, ddof=1)
+    unknown = np.full(len(variances), np.inf)
+    return np.divide(local.mean(axis=0), variances, out=unknown, where=variances > 1e-24)
+
+
+def _candidates(chain: SiteChain, codes: np.ndarray) -> _Functions:
+    """The magnetisation, and what it becomes under a linear model of the dynamics."""
+    law, n = chain.model.pairwise, chain.model.n_free
+    if law is None:
+        return _Functions(chain, np.linspace(0, 1, chain.rule.q), np.full((1, n), n**-0.5))
+    phi, strength = _slowest_function(law)
+    flips = None if law.binary is None else gauge(law.binary)
+    signs = np.ones(n) if flips is None else 1.0 - 2 * flips
+    found = [signs]
+    if flips is None and (strength * law.adjacency.data < 0).any():
+        signs = np.random.default_rng(0).standard_normal(n)
+    spread = np.sqrt(np.maximum(_variances(phi, codes), 1e-3))
+    drift, weights = _regression(law, strength, spread / spread.max()), signs
+    affordable = _SMOOTHING_WORK / (2 * drift.nnz + 6 * n)
+    for time in range(1, 1 + int(np.clip(affordable, _SMOOTHINGS[1], _SMOOTHINGS[-1]))):
+        weights = weights + drift @ weights
+        weights /= np.abs(weights).max() or 1
+        if time in _SMOOTHINGS and weights.any():
+            found.append(weights)
+    return _Functions(chain, phi, np.array(found) / np.linalg.norm(found, axis=1, keepdims=True))
+
+
+def _slowest_function(law: Pairwise) -> tuple[np.ndarray, float]:
+    """The φ that a lone edge of weight 1 correlates most, and the artanh of that correlation."""
+    edge = np.exp(law.interaction - law.interaction.max())
+    root = np.sqrt(np.maximum(edge.sum(axis=1), 1e-300))
+    values, vectors = np.linalg.eigh(
+        edge / np.outer(root, root) - np.outer(root, root) / edge.sum()
+    )
+    k = np.abs(values).argmax()
+    phi = vectors[:, k] / root if abs(values[k]) > 1e-9 else np.arange(law.q, dtype=float)
+    return (phi - phi.min()) / np.ptp(phi), float(np.arctanh(values[k].clip(-0.999999, 0.999999)))
+
+
+def _regression(law: Pairwise, strength: float, spread: np.ndarray) -> sparse.csr_array:
+    """Entry (u, v) is the slope of φ(s_v) on φ(s_u), given the rest, as it would be on a tree."""
+    rows = law.adjacency
+    tails = np.repeat(np.arange(law.n), np.diff(rows.indptr))
+    link = 0.999999 * np.tanh(strength * rows.data) * spread[tails] * spread[rows.indices]
+    pull = link / (1 - link**2)
+    precision = 1 + np.bincount(tails, pull * link, law.n)
+    return sparse.csr_array((pull / precision[rows.indices], rows.indices, rows.indptr), rows.shape)
+
+
+@kernel
+def _variances(phi: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    first, second = np.zeros(codes.shape[1]), np.zeros(codes.shape[1])
+    for row in codes:
+        for v in range(len(row)):
+            first[v] += phi[row[v]] / len(codes)
+            second[v] += phi[row[v]] ** 2 / len(codes)
+    for v in range(len(first)):
+        second[v] -= first[v] ** 2
+    return second
+
+
+@kernel
+def _evaluate(weights: np.ndarray, phi: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(codes)):
+        for j in range(len(weights)):
+            total = 0.0
+            for v in range(codes.shape[1]):
+                total += weights[j, v] * phi[np.uint16(codes[i, v])]
+            out[i, j] = total
+
+
+@kernel
+def _probe(
+    law: tuple[np.ndarray, ...],
+    rule: SiteRule,
+    chances: np.ndarray,
+    phi: np.ndarray,
+    codes: np.ndarray,
+    key: np.uint64,
+    first: int,
+    out: np.ndarray,
+) -> None:
+    """½·E(change of φ)² when a site is updated, at sites that are picked with the chances a²."""
+    moves, probes = np.empty(rule.q), min(_MOST_PROBES, codes.shape[1])
+    for i in range(len(codes)):
+        origin, row = stream(key, first + i, 0), codes[i]
+        for j in range(len(chances)):
+            total = 0.0
+            for probe in range(probes):
+                point = (probe + uniform(origin, probe)) / probes * chances[j, -1]
+                v = min(np.searchsorted(chances[j], point), len(row) - 1)
+                conditional(law, row, v, moves)
+                move_law(rule, row[v], moves, rule.q)
+                for value in range(rule.q):
+                    total += moves[value] * (phi[value] - phi[row[v]]) ** 2
+            out[i, j] = total / (2 * probes)

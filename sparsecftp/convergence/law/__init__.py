@@ -1,0 +1,122 @@
+"""The exact law of the coalescence time T of a small chain."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sparsecftp import checks, limits
+from sparsecftp.chains.base import Chain, require_chain
+from sparsecftp.convergence.law.coupled import CoupledChain, coupled
+from sparsecftp.convergence.law.tail import Squared, Stepped
+from sparsecftp.convergence.results import Result
+from sparsecftp.errors import ConvergenceError
+
+_LATEST = 1e300
+_TIE = 1e-12
+
+
+class _Tail:
+    """Steps while they are the cheaper way, and squares after that."""
+
+    def __init__(self, chain: CoupledChain, workers: int | None) -> None:
+        self._chain, self._can_square = chain, chain.n_states <= limits.MAX_DENSE_STATES
+        work = 1e7 + chain.n_states**3 if self._can_square else math.inf
+        self._solver: Stepped | Squared = Stepped(chain, workers, min(work, limits.MAX_SOLVER_WORK))
+
+    def ask(self, question: Callable[[Stepped | Squared], Any]) -> Any:
+        try:
+            return question(self._solver)
+        except ConvergenceError:
+            if not self._can_square:
+                raise
+        self._solver = Squared(self._chain)
+        return question(self._solver)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoalescenceLaw(Result):
+    """What `coalescence_law` gives.
+
+    Attributes
+    ----------
+    mean
+        E[T], to about ten digits.
+    rule
+        The update rule that T belongs to, and which copies decide it.
+    unit
+        What T counts.
+    """
+
+    mean: float
+    rule: str
+    unit: str
+    _pair_chain: CoupledChain = field(repr=False)
+    _tail: _Tail = field(repr=False)
+
+    @property
+    def pair_chain(self) -> CoupledChain:
+        """The chain of the copies. T is the time that it takes from `start` to `has_met`."""
+        return self._pair_chain
+
+    def survival(self, t: Any) -> Any:
+        """P(T > t), for a time or an array of times."""
+        times = np.floor(checks.reals(t, "t"))
+        tail = self._tail.ask(lambda solver: solver.survival(times.clip(0, _LATEST)))
+        return np.where(times < 0, 1.0, np.minimum(tail, 1))[()]
+
+    def quantile(self, p: Any) -> Any:
+        """The least t with P(T ≤ t) ≥ p, for a p below 1 or an array of them."""
+        if np.ndim(p):
+            return np.array([self.quantile(x) for x in np.ravel(p)]).reshape(np.shape(p))
+        most = (1 - checks.real(p, "p", 0, 1)) * (1 + _TIE)
+        if most == 0:  # T has a greatest value only if no coupled state can recur
+            if self.survival(self.pair_chain.n_states):
+                return math.inf
+            return int(np.count_nonzero(self.survival(np.arange(self.pair_chain.n_states))))
+        low, high = -1, int(self.mean)
+        while self.survival(float(high)) > most:
+            low, high = high, high + high // 4 + 1
+        while high - low > 1:
+            inner = sorted({low + (high - low) * k // 64 for k in range(65)})
+            count = np.count_nonzero(self.survival(np.array(inner[1:-1], float)) > most)
+            low, high = inner[count : count + 2]
+        return high
+
+    def __repr__(self) -> str:
+        return f"CoalescenceLaw(mean={self.mean:.10g}, unit={self.unit!r}, rule={self.rule!r})"
+
+
+def coalescence_law(chain: Chain, *, workers: int | None = None) -> CoalescenceLaw:
+    """The exact law of T, the time by which copies of `chain` from all states have met.
+
+    The copies of a model's chain or of an `UpdateRule` share their randomness. Those of a chain
+    that is only a matrix move independently until they meet. Forward and backward T have one law.
+
+    Parameters
+    ----------
+    chain
+        A monotone chain of up to 4,096 states (12 spins); any other model's chain or rule of up
+        to 16 states; or a matrix of up to 12.
+    workers
+        The number of threads; all cores by default.
+
+    Raises
+    ------
+    CoalescenceError
+        If the copies never meet, as under Metropolis with no laziness.
+    TooLargeError
+        Past those sizes, where `coalescence_times` still works.
+
+    Examples
+    --------
+    >>> from sparsecftp import Ising, gibbs, lattice
+    >>> law = coalescence_law(gibbs(Ising(lattice(4), beta=0.5)))
+    >>> round(law.mean, 6), law.quantile(0.5)
+    (23.933957, 19)
+    """
+    pairs = coupled(require_chain(chain))
+    tail = _Tail(pairs, workers)
+    return CoalescenceLaw(tail.ask(lambda x: x.mean()), pairs.rule, chain.unit, pairs, tail)

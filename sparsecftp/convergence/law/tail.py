@@ -1,0 +1,147 @@
+"""P(T > t) from the coupled chain, with no subtraction, so that cold chains keep their digits.
+
+With Q the chain killed when the copies meet, step two vectors: s = Q^t·1, the chance of lasting t
+steps from each state, and k, that of meeting in the step after. Once k = h·s in every state, the
+hazard is h for ever, and the tail is geometric.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from sparsecftp import limits
+from sparsecftp.convergence.law.coupled import CoupledChain
+from sparsecftp.errors import CoalescenceError, ConvergenceError
+from sparsecftp.jit import kernel
+from sparsecftp.jit.vector import load, store
+from sparsecftp.threads import Team
+
+_RTOL = 1e-11
+_ROWS_IN_A_TASK = 2**15
+_WORK_OF_A_CALL = 20_000  # what Python adds to a step
+_STEPS_BETWEEN_LOOKS = 8
+_MOST_SQUARINGS = 1100
+
+
+class Stepped:
+    """The tail by steps, which are taken when they are needed."""
+
+    def __init__(self, chain: CoupledChain, workers: int | None, max_work: float) -> None:
+        self._chain, self._team = chain, Team(workers)
+        self._steps_left = max_work // sum(s.nnz + _WORK_OF_A_CALL for s in chain.stages)
+        self._stages = [
+            (s.indptr.astype(np.uint32), s.indices.astype("i4", copy=False).view(np.uint32), s.data)
+            for s in reversed(chain.stages)
+        ]
+        self._spare = np.empty((chain.n_states, 2))
+        self._vectors = np.outer(chain.has_met, [0.0, 1.0])
+        self._step(1.0)
+        self._vectors[:, 0] = 1
+        self._vectors[chain.has_met] = 0
+        self._survival = [float(self._vectors[chain.start, 0])]
+        self._hazard, self._doubt = 1.0, math.inf if self._survival[0] else 0.0
+        if self._survival[0] and not self._vectors[:, 1].any():
+            raise CoalescenceError(
+                f"the copies never meet under this rule ({chain.rule}); the states of "
+                "MarkovChain(chain.matrix) move independently, and meet if it is ergodic"
+            )
+
+    def mean(self) -> float:
+        """E[T], the sum of the tail."""
+        while True:
+            rest = self._survival[-1] / self._hazard if self._hazard else math.inf
+            total = math.fsum(self._survival[:-1]) + rest
+            if self._doubt <= _RTOL or (self._doubt < 0.5 and self._doubt * rest <= _RTOL * total):
+                return total
+            self._extend()
+
+    def survival(self, times: np.ndarray) -> np.ndarray:
+        """P(T > t) for whole `times` from 0 on, given as floats."""
+        while len(self._survival) <= times.max(initial=0) and self._doubt > _RTOL:
+            self._extend()
+        known = np.minimum(times, len(self._survival) - 1)
+        rate = math.log1p(-self._hazard) if self._hazard < 1 else -1e3
+        return np.array(self._survival)[known.astype(np.int64)] * np.exp(rate * (times - known))
+
+    def _extend(self) -> None:
+        count = max(_STEPS_BETWEEN_LOOKS, len(self._survival) // 64)
+        if (left := self._steps_left - count) < 0:
+            raise ConvergenceError(
+                f"the tail of T has not become geometric after {len(self._survival):,} steps of "
+                f"{self._chain.n_states:,} coupled states; use coalescence_times, or slem for the "
+                "rate of a monotone chain"
+            )
+        self._steps_left, start = left, self._chain.start
+        for _ in range(count):
+            self._step(1 / self._vectors[start, 0])  # rescaled, so that nothing underflows
+            self._survival.append(self._survival[-1] * self._vectors.item(start, 0))
+            if not self._survival[-1]:
+                self._hazard, self._doubt = 1.0, 0.0
+                return
+        lasting, meeting = self._vectors.T
+        self._hazard = hazard = float(meeting[start] / lasting[start])
+        excess = float(np.abs(meeting - hazard * lasting).max())
+        self._doubt = excess / float(meeting[start]) if hazard else math.inf
+
+    def _step(self, scale: float) -> None:
+        for rows in self._stages:
+            task = partial(_multiply, *rows, scale, self._vectors, self._spare)
+            self._team.map(task, len(self._spare), _ROWS_IN_A_TASK)
+            self._vectors, self._spare, scale = self._spare, self._vectors, 1.0
+
+
+class Squared:
+    """The tail by repeated squaring, for a small chain whose slow modes are too close to part."""
+
+    def __init__(self, chain: CoupledChain) -> None:
+        alive, matrix = ~chain.has_met, chain.matrix.toarray()
+        self._killed, self._meeting = matrix[alive][:, alive], matrix[alive][:, ~alive].sum(axis=1)
+        self._start = int(alive[: chain.start].sum())
+
+    def mean(self) -> float:
+        """E[T], from Σ_{t < 2m} Q^t = (I + Q^m) Σ_{t < m} Q^t."""
+        total, power, met = np.ones(len(self._killed)), self._killed, self._meeting
+        for _ in range(_MOST_SQUARINGS):
+            total += power @ total
+            power, met = _square(power, met)
+            if power[self._start].sum() < 1e-17:
+                break
+        return float(total[self._start])
+
+    def survival(self, times: np.ndarray) -> np.ndarray:
+        """P(T > t) for whole `times` from 0 on, given as floats."""
+        advice = "ask for fewer times at once"
+        limits.require(times.size * len(self._killed), limits.MAX_VECTOR_STATES, "entries", advice)
+        rows, left = np.zeros((times.size, len(self._killed))), times.ravel()
+        rows[:, self._start] = 1
+        power, met = self._killed, self._meeting
+        while left.any():
+            left, odd = np.divmod(left, 2)
+            rows[odd == 1] = rows[odd == 1] @ power
+            power, met = _square(power, met)
+        return rows.sum(axis=1).reshape(times.shape)
+
+
+def _square(power: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    power, met = power @ power, met + power @ met
+    total = power.sum(axis=1) + met  # else rounding doubles each time
+    return power / total[:, None], met / total
+
+
+@kernel
+def _multiply(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    entries: np.ndarray,
+    scale: float,
+    vectors: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    for i in range(first, last):
+        total = load(vectors, 2 * i, 2) * 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total = total + entries[k] * load(vectors, 2 * columns[k], 2)
+        store(out, 2 * i, total * scale)

@@ -1,0 +1,138 @@
+"""`coalescence_times`: simulated values of T."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsecftp import checks, limits
+from sparsecftp.chains.base import Chain, require_chain
+from sparsecftp.convergence.results import Result
+from sparsecftp.convergence.runs import runs_of, simulate
+from sparsecftp.rng import Seed, key_of, seed_of
+from sparsecftp.threads import worker_count
+
+_PURPOSE = 50
+_LAST_TICK = 2**62
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoalescenceTimes(Result):
+    """What `coalescence_times` gives. `np.asarray` of it is `values`.
+
+    Attributes
+    ----------
+    values
+        T for each run, as floats; inf where the run was censored.
+    censored
+        For each run, whether it had not coalesced by `max_steps`.
+    rule
+        The update rule that T belongs to, and what was followed. A bounding chain may notice that
+        the copies have met only some time after they have.
+    unit
+        What T and `max_steps` count.
+    seed
+        `rng=seed` repeats the runs.
+    """
+
+    values: np.ndarray
+    censored: np.ndarray
+    max_steps: int
+    rule: str
+    unit: str
+    seed: int
+
+    @property
+    def mean(self) -> float:
+        """The mean of the runs; inf if one was censored, since leaving it out would bias it."""
+        return float(self.values.mean()) if len(self) else math.nan
+
+    @property
+    def standard_error(self) -> float:
+        """The standard error of `mean`."""
+        if len(self) < 2 or self.censored.any():
+            return math.inf
+        return float(self.values.std(ddof=1)) / math.sqrt(len(self))
+
+    def survival(self, t: Any) -> Any:
+        """The share of the runs with T > t; NaN past `max_steps` if some were censored."""
+        times = checks.reals(t, "t")
+        share = 1 - np.searchsorted(np.sort(self.values), times, side="right") / max(len(self), 1)
+        return np.where((times > self.max_steps) & self.censored.any(), np.nan, share)[()]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        if cut := np.count_nonzero(self.censored):
+            found = f"{cut:,} censored at {self.max_steps:,}"
+        else:
+            found = f"mean={self.mean:.6g} ± {self.standard_error:.2g}"
+        return (
+            f"CoalescenceTimes({len(self):,} runs, {found}, unit={self.unit!r}, "
+            f"rule={self.rule!r}, seed={self.seed})"
+        )
+
+
+def coalescence_times(
+    chain: Chain,
+    size: int,
+    *,
+    rng: Seed = None,
+    max_steps: int | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> CoalescenceTimes:
+    """Independent values of T, the time by which copies of `chain` from all states have met.
+
+    Run k depends on the chain, the seed and k alone: not on `workers` or `executor`.
+
+    Parameters
+    ----------
+    chain
+        Gibbs on any model of a graph; lazy Metropolis on one with two values; an `UpdateRule`; or
+        any chain that can be listed.
+    size
+        The number of runs.
+    rng
+        A seed or a `Generator`.
+    max_steps
+        The time, in the chain's `unit`, at which a run is censored. By default it is what 3e10 of
+        work (about nanoseconds) pays for when shared among the runs, and at least 1,000 sweeps.
+    workers, executor, progress
+        As in `sample`.
+
+    Raises
+    ------
+    CoalescenceError
+        If the chain has no coupling that coalesces, as for Metropolis with no laziness.
+
+    Examples
+    --------
+    >>> from sparsecftp import Ising, gibbs, lattice
+    >>> times = coalescence_times(gibbs(Ising(lattice(4), beta=0.5)), 100_000, rng=0)
+    >>> round(times.mean), times.unit
+    (24, 'site update')
+    """
+    size, seed, workers = checks.integer(size, "size"), seed_of(rng), worker_count(workers)
+    limits.require(size, limits.MAX_RUNS, "runs", "ask for fewer")
+    runs = runs_of(require_chain(chain), size)
+    if max_steps is None:
+        max_steps = runs.cap(limits.DEFAULT_RUNS_WORK / max(size, 1), limits.DEFAULT_RUN_SWEEPS)
+    max_steps = min(checks.integer(max_steps, "max_steps"), _LAST_TICK // runs.ticks)
+    key = key_of(seed, _PURPOSE)
+    times = simulate(runs, key, size, [max_steps], workers, executor, progress).times
+    return CoalescenceTimes(times, np.isinf(times), max_steps, runs.name, chain.unit, seed)

@@ -1,0 +1,110 @@
+"""`estimate_gap` on chains whose gap is known."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from exact import weighted
+from scipy import sparse
+from small_chains import KINDS, random_model
+
+import sparsecftp as sc
+from sparsecftp.convergence.confidence import mean_at_least
+from sparsecftp.convergence.gap.influence import gap_by_influence
+
+QUICK = {"method": "simulate", "max_work": 2e7}
+
+
+@pytest.mark.parametrize("beta", [0.1, 0.6, -0.4])
+def test_rings(beta):
+    gap = sc.estimate_gap(sc.gibbs(sc.Ising(sc.lattice(3000), beta=beta)), rng=0, max_work=1e9)
+    truth = (1 - np.tanh(2 * abs(beta))) / 3000
+    assert gap.lower <= truth <= gap.upper < 1.5 * gap.lower
+    assert gap.value == pytest.approx(truth, rel=0.05)
+    assert gap.unit == "site update"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_interval_holds_the_gap_of_every_kind_of_chain(kind):
+    model = random_model(kind, 4)
+    for chain in (
+        sc.gibbs(model),
+        sc.gibbs(model, scan="systematic"),
+        sc.metropolis(model),
+        sc.metropolis(model, laziness=0.5),
+    ):
+        gap, truth = sc.estimate_gap(chain, confidence=0.999, rng=0, **QUICK), sc.slem(chain).gap
+        assert gap.lower <= truth <= gap.upper
+        assert gap.lower <= gap.value <= gap.upper
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_influence_bound_is_a_bound(seed):
+    rng, graph = np.random.default_rng(seed), nx.gnm_random_graph(5, 4 + seed % 4, seed=seed)
+    signed = weighted(graph, rng.normal(size=7) if seed % 2 else rng.choice([-1, 1], 7))
+    interaction = np.exp(rng.normal(size=(3, 3)) / 20)
+    for model in [
+        sc.Ising(signed, beta=0.25, field=rng.normal(size=5) * (seed % 3) * 3),
+        sc.Ising(signed, beta=0.7, values=(0, 1)),
+        sc.HardCore(graph, fugacity=rng.uniform(0, 0.4, 5)),
+        sc.Potts(signed, q=3, beta=0.3),
+        sc.Coloring(nx.path_graph(3), q=5 + seed % 3),
+        sc.SpinSystem(signed, interaction=interaction * interaction.T),
+    ]:
+        lazy = sc.metropolis(model, laziness=0.3)
+        for chain in (sc.gibbs(model), sc.gibbs(model, scan="systematic"), lazy):
+            assert 0 < gap_by_influence(chain) <= sc.slem(chain).gap
+
+
+@pytest.mark.parametrize(
+    "model",
+    [sc.Ising(nx.complete_graph(6), beta=0.45), sc.Ising(nx.wheel_graph(6), beta=-0.5)],
+    ids=["cold", "frustrated"],
+)
+def test_coverage(model):
+    chain = sc.gibbs(model)
+    found = [sc.estimate_gap(chain, confidence=0.8, rng=seed, **QUICK) for seed in range(25)]
+    assert sum(x.lower <= sc.slem(chain).gap <= x.upper for x in found) >= 20
+    assert min(x.lower for x in found) > 0
+
+
+@pytest.mark.parametrize("weight", [6, 60])
+def test_one_slow_edge_among_many_fast_sites(weight):
+    graph = sparse.block_diag([sc.lattice(500).adjacency, [[0, weight], [weight, 0]]])
+    truth = (1 - np.tanh(0.3 * weight)) / 502 or 2 * np.exp(-0.6 * weight) / 502
+    gap = sc.estimate_gap(sc.gibbs(sc.Ising(graph, beta=0.3)), rng=0, max_work=3e8)
+    assert gap.lower <= truth <= gap.upper < 0.15 / 502
+    assert gap.value == pytest.approx(truth, rel=0.2, abs=1e-9)
+
+
+def test_no_lower_bound_where_nothing_coalesces():
+    cold = sc.gibbs(sc.Ising(sc.lattice(12, 12), beta=1))
+    stuck = sc.gibbs(sc.Coloring(sc.lattice(8, 8), q=5))
+    for chain in (cold, stuck):
+        gap = sc.estimate_gap(chain, rng=0, max_work=1e8)
+        assert (gap.lower, gap.lower_method) == (0, "none")
+        assert 0 <= gap.value <= gap.upper <= 1 / chain.model.n_free
+
+
+def test_listed_chains_products_and_rules():
+    small, ring = (sc.gibbs(sc.Ising(sc.lattice(n), beta=0.5)) for n in (4, 50))
+    exact = sc.estimate_gap(small)
+    assert (exact.method, exact.confidence) == ("slem", 1)
+    assert float(exact) == pytest.approx(0.059601461011059)
+    both = sc.estimate_gap(sc.product(small, ring), rng=0, max_work=1e8)
+    assert both.lower <= (1 - np.tanh(1)) / 50 <= both.upper < 0.01
+    walk = sc.UpdateRule(lambda x, u: min(x + 1, 4) if u < 0.5 else max(x - 1, 0), bottom=0, top=4)
+    gap = sc.estimate_gap(walk, rng=0, **QUICK)
+    assert 0 < gap.lower <= 1 - np.cos(np.pi / 5) <= gap.upper
+
+
+def test_the_seed_repeats_the_result_on_any_number_of_threads():
+    chain = sc.gibbs(sc.Ising(sc.lattice(10, 10), beta=0.3))
+    first = sc.estimate_gap(chain, max_work=1e8, workers=1)
+    assert sc.estimate_gap(chain, max_work=1e8, workers=3, rng=first.seed) == first
+
+
+def test_the_bound_on_a_mean_holds_for_a_skewed_law_and_few_values():
+    draws = 1 - (np.random.default_rng(0).random((400, 30)) < 0.05)  # often all are 1
+    bounds = np.array([mean_at_least(row.astype(float), 0.1) for row in draws])
+    assert (bounds > 0.95).mean() <= 0.1
+    assert np.median(bounds) > 0.7
