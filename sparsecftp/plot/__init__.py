@@ -1,0 +1,9 @@
+"""Pictures of draws and of convergence. Each function takes an `Axes`, or makes one, and gives it.
+
+They need matplotlib: `pip install "sparsecftp[plot]"`.
+"""
+
+from sparsecftp.plot.curves import distance, mode, survival
+from sparsecftp.plot.graphs import draw
+
+__all__ = ["distance", "draw", "mode", "survival"]

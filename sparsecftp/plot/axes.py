@@ -1,0 +1,27 @@
+"""The one place that asks for matplotlib."""
+
+from typing import Any
+
+from sparsecftp.errors import SparseCFTPError
+
+
+class MissingMatplotlib(SparseCFTPError, ImportError):
+    """matplotlib is not installed."""
+
+
+def axes(ax: Any) -> Any:
+    """`ax`, or the axes of a new figure."""
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise MissingMatplotlib(
+            'plots need matplotlib; install it with pip install "sparsecftp[plot]"'
+        ) from None
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def plain(label: Any) -> str:
+    """A user's label, with its dollar signs kept from starting mathtext."""
+    return str(label).replace("$", r"\$")

@@ -1,0 +1,141 @@
+"""How a chain converges: d(t), the tail of T, and the slowest mode."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sparsecftp import checks
+from sparsecftp.chains import Chain, SiteChain
+from sparsecftp.chains.walks import Walk
+from sparsecftp.convergence import CoalescenceLaw, CoalescenceTimes, Distance, GapEstimate
+from sparsecftp.convergence.listed import best_slem
+from sparsecftp.convergence.order import binary_law, gauge
+from sparsecftp.errors import InputError
+from sparsecftp.plot.axes import axes, plain
+from sparsecftp.plot.graphs import paint
+from sparsecftp.spectral import Slem
+
+_POINTS, _MOST_STATES, _MOST_NAMED = 400, 5000, 30
+_LAST_QUANTILE = 1 - 1e-4
+
+
+def distance(result: Distance, *, ax: Any = None, d_bar: bool = True) -> Any:
+    """d(t) between its spectral bounds, on a log scale.
+
+    Parameters
+    ----------
+    result
+        What `sparsecftp.distance` gave.
+    d_bar
+        Whether to add d̄(t), if `result` is for the worst start. It is slow on thousands of states.
+    """
+    if not isinstance(result, Distance):
+        raise InputError("result must be what sparsecftp.distance(chain, steps) gives")
+    ax, is_worst = axes(ax), result.lower is not None
+    ax.plot(
+        result.t, result.d, linewidth=2, label="d(t)" if is_worst else "distance from the start"
+    )
+    if is_worst and d_bar:
+        ax.plot(result.t, result.d_bar, label="d-bar(t), the farthest pair")
+    bounds = (result.upper, "--", "upper bound, ½·χ·ρ^t"), (result.lower, ":", "lower bound, ½·ρ^t")
+    for bound, dashes, label in bounds:
+        if bound is not None:
+            ax.plot(result.t, bound, dashes, color="0.3", linewidth=1, label=label)
+    return _finish(ax, result.unit, "total variation")
+
+
+def survival(
+    result: CoalescenceLaw | CoalescenceTimes,
+    *,
+    gap: Slem | GapEstimate | float | None = None,
+    ax: Any = None,
+    label: str | None = None,
+) -> Any:
+    """P(T > t) against ρ^t, which lies below it, on a log scale.
+
+    Parameters
+    ----------
+    result
+        What `coalescence_law` or `coalescence_times` gave.
+    gap
+        1 − ρ, or a result that holds it; the interval of a `GapEstimate` is shaded. For an exact
+        law it is found if left out.
+    label
+        The name of the chain, to tell it from others on the same axes.
+    """
+    ax, prefix = axes(ax), "" if label is None else f"{plain(label)}: "
+    if isinstance(result, CoalescenceLaw):
+        end, floor = result.quantile(_LAST_QUANTILE) + 1, 1 - _LAST_QUANTILE
+        gap, name = best_slem(result.pair_chain.chain) if gap is None else gap, "P(T > t)"
+    elif isinstance(result, CoalescenceTimes) and len(result):
+        end, floor = min(result.values.max(), result.max_steps), 0.5 / len(result)
+        name = f"P(T > t), {len(result):,} runs"
+    else:
+        raise InputError("result must be what coalescence_law or coalescence_times gives")
+    times = np.unique(np.linspace(0, float(end), _POINTS).round())
+    (line,) = ax.plot(times, result.survival(times), linewidth=2, label=prefix + name)
+    style = {"color": line.get_color()}
+    if gap is not None:
+        value = gap.gap if isinstance(gap, Slem) else checks.real(float(gap), "gap", 0, 1)
+        ax.plot(times, _power(value, times), "--", linewidth=1, label=f"{prefix}ρ^t", **style)
+    if isinstance(gap, GapEstimate) and gap.confidence < 1:
+        band = _power(gap.upper, times), _power(gap.lower, times)
+        name = f"{prefix}ρ^t, {100 * gap.confidence:g}% interval"
+        ax.fill_between(times, *band, alpha=0.15, linewidth=0, label=name, **style)
+    _finish(ax, result.unit, "probability").set_ylim(floor, 1.3)
+    return ax
+
+
+def mode(chain: Chain, *, ax: Any = None, pos: Mapping | None = None) -> Any:
+    """The slowest mode of `chain`, whose change of sign shows the bottleneck.
+
+    That of a walk is drawn on its graph, with `pos` as in `draw`. That of a model's chain is set
+    against the mean value of the sites, and any other against the states. If it is complex, its
+    real part is shown.
+    """
+    found, ax = best_slem(chain), axes(ax)
+    values = found.mode.real
+    ax.set_title(f"slowest mode, gap {found.gap:.4g} per {chain.unit}")
+    if isinstance(chain, Walk):
+        colours = paint(ax, chain.graph, values, pos, cmap="RdBu_r", vmin=-1, vmax=1)
+        ax.figure.colorbar(colours, ax=ax, label="mode")
+        return ax
+    if isinstance(chain, SiteChain):
+        _against_the_mean(ax, chain, values)
+    elif len(values) <= _MOST_NAMED:
+        ax.bar(range(len(values)), values)
+        names = [plain(label) for label in chain.labels]
+        ax.set_xticks(range(len(names)), names, rotation=90 * (len("".join(names)) > 60))
+        ax.set_xlabel("state")
+    else:
+        ax.plot(values)
+        ax.set_xlabel("position of the state")
+    ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
+    ax.set_ylabel("mode")
+    return ax
+
+
+def _against_the_mean(ax: Any, chain: SiteChain, values: np.ndarray) -> None:
+    n, law = len(values), binary_law(chain)
+    some = np.random.default_rng(0).choice(n, min(n, _MOST_STATES), replace=False)
+    shown = np.unique([*some, values.argmin(), values.argmax()])
+    codes, flips = chain.codes[shown], None if law is None else gauge(law)
+    is_staggered = flips is not None and flips.any()
+    levels = chain.model.values if chain.model.values.dtype.kind in "if" else range(chain.rule.q)
+    means = np.take(levels, codes ^ flips if is_staggered else codes).mean(axis=1)
+    ax.scatter(means, values[shown], s=14, alpha=0.5, linewidths=0)
+    flipped = ", with one side flipped" if is_staggered else ""
+    ax.set_xlabel(f"mean value of the sites{flipped} ({len(shown):,} of {n:,} states)")
+
+
+def _power(gap: float, times: np.ndarray) -> np.ndarray:
+    return np.exp(np.log1p(-min(gap, 1 - 1e-16)) * times)
+
+
+def _finish(ax: Any, unit: str, name: str) -> Any:
+    ax.set(xlabel=f"t ({unit}s)", ylabel=name)
+    ax.set_yscale("log", nonpositive="mask")
+    ax.margins(x=0)
+    ax.legend(frameon=False)
+    return ax
