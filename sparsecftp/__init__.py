@@ -14,7 +14,7 @@ _EXPORTS = {
     "convergence": "CoalescenceLaw CoalescenceTimes Comparison Distance GapEstimate MixingTime "
     "coalescence_law coalescence_times compare distance dobrushin estimate_gap mixing_time",
     "errors": "CoalescenceError ConvergenceError InputError SparseCFTPError TooLargeError",
-    "graph": "Graph lattice read_graph read_node_values",
+    "graph": "Graph as_graph generate lattice read_graph read_node_values",
     "models": "Coloring CustomModel HardCore Ising Model Potts RandomCluster SpinSystem",
     "sampling": "Costs Coupling sample uniforms",
     "storage": "Samples load_samples",

@@ -10,6 +10,7 @@ import pytest
 
 import sparsecftp as sc
 from sparsecftp import fan_out
+from sparsecftp.cli import main
 
 MODEL = sc.Ising(sc.lattice(100, 100), beta=0.3, fixed={0: 1})
 
@@ -58,5 +59,11 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path, monkeypatch):
     }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         draws = sc.sample(MODEL, 3000, rng=0, executor=client.get_executor(), observe=dies_once)
+        command = "sample ising torus:100x100 --beta 0.3 --fixed 0=1 -n 3000 --seed 0 --scheduler"
+        assert main([*command.split(), cluster.scheduler_address, "-o", f"{marker}.npy"]) == 0
+        chain = sc.gibbs(sc.Ising(sc.lattice(50), beta=0.3))
+        times = sc.coalescence_times(chain, 500, rng=0, executor=client.get_executor())
+    assert np.array_equal(times, sc.coalescence_times(chain, 500, rng=0, workers=1))
+    assert np.array_equal(np.load(f"{marker}.npy"), expected)
     assert os.path.exists(marker)
     assert np.array_equal(draws, expected)

@@ -1,30 +1,32 @@
 """`sparsecftp compare`: two chains with one stationary law, by every ordering."""
 
 from argparse import Namespace
+from typing import Any
 
 from sparsecftp.chains import Chain
 from sparsecftp.chains.files import read_chain
 from sparsecftp.cli.picture import Picture
 from sparsecftp.cli.report import Report
-from sparsecftp.cli.subject import Subject
+from sparsecftp.cli.subject import Subject, effort_of
+from sparsecftp.cli.survival import paint_survival
 from sparsecftp.convergence import compare
 from sparsecftp.errors import InputError
-from sparsecftp.rng import seed_of
 
 
 def run(options: Namespace) -> Report:
     """Order the two chains."""
-    subject, picture, seed = Subject(options), Picture(options.plot), seed_of(options.seed)
-    first, second = _pair(subject, options)
-    result = compare(
-        first,
-        second,
-        confidence=options.confidence,
-        rng=seed,
-        max_work=options.max_work,
-        workers=options.workers,
-    )
-    picture.draw(lambda plot, axes: None)
+    subject, picture, effort = Subject(options), Picture(options.plot), effort_of(options)
+    pair, seed = _pair(subject, options), effort["rng"]
+    result = compare(*pair, **effort)
+
+    def paint(plot: Any, axes: Any) -> None:
+        for chain, figures in zip(pair, (result.first, result.second), strict=True):
+            # The figures are for a site update, and the curve is in the chain's own steps.
+            gap = figures.gap if chain.unit == result.unit else None
+            if figures.rule is not None:
+                paint_survival(plot, axes, chain, gap, effort, label=figures.chain)
+
+    picture.draw(paint)
     lines = [
         *subject.lines(),
         ("first", result.first),

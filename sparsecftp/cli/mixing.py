@@ -7,31 +7,36 @@ from typing import Any
 from sparsecftp.chains import Chain, SiteChain
 from sparsecftp.cli.picture import Picture
 from sparsecftp.cli.report import Report, amount
-from sparsecftp.cli.subject import Subject
-from sparsecftp.convergence import MixingTime, estimate_gap, mixing_time
+from sparsecftp.cli.subject import Subject, effort_of
+from sparsecftp.cli.survival import paint_survival
+from sparsecftp.convergence import GapEstimate, MixingTime, distance, estimate_gap, mixing_time
 from sparsecftp.convergence.listed import best_slem, has_quick_slem
-from sparsecftp.rng import seed_of
+from sparsecftp.spectral import Slem
+
+_MOST_PLOTTED_STEPS = 2000
 
 
 def run(options: Namespace) -> Report:
     """Solve where the states can be listed, and simulate where they cannot."""
     subject, picture = Subject(options), Picture(options.plot)
-    chain, seed = subject.chains(options.chain)[0], seed_of(options.seed)
-    effort = {
-        "confidence": options.confidence,
-        "rng": seed,
-        "max_work": options.max_work,
-        "workers": options.workers,
-    }
+    chain, effort = subject.chains(options.chain)[0], effort_of(options)
     time = mixing_time(chain, options.eps, **effort)
-    gap = _gap(chain, effort)
-    picture.draw(lambda plot, axes: _paint(plot, axes, chain, time, seed))
+    is_listed = has_quick_slem(chain)
+    found = best_slem(chain, options.workers) if is_listed else estimate_gap(chain, **effort)
+    gap = _as_interval(found)
+    picture.draw(lambda plot, axes: _paint(plot, axes, chain, time, found, effort))
     sweeps = None
     if isinstance(chain, SiteChain) and chain.model.n_free:
         share = chain.updates_per_step / chain.model.n_free
         sweeps = {"lower": time.lower * share, "upper": time.upper * share}
     is_random = min(time.confidence, gap["confidence"]) < 1
-    fields = {**time.as_dict(), "gap": gap, "sweeps": sweeps, "seed": seed, "notes": subject.notes}
+    fields = {
+        **time.as_dict(),
+        "gap": gap,
+        "sweeps": sweeps,
+        "seed": effort["rng"],
+        "notes": subject.notes,
+    }
     bounds = f"from {gap['lower']:.3g} to {gap['upper']:.3g}" * (gap["confidence"] < 1)
     lines = [
         *subject.lines(),
@@ -43,22 +48,25 @@ def run(options: Namespace) -> Report:
         ),
         ("sweeps", sweeps and chain.unit != "sweep" and _span(**sweeps)),
         ("confidence", is_random and f"{options.confidence:g} for each interval"),
-        ("seed", is_random and str(seed)),
+        ("seed", is_random and str(effort["rng"])),
         ("picture", options.plot),
     ]
     return Report(fields, lines)
 
 
-def _gap(chain: Chain, effort: dict[str, Any]) -> dict[str, Any]:
-    if not has_quick_slem(chain):
-        return estimate_gap(chain, **effort).as_dict()
-    found = best_slem(chain, effort["workers"])
+def _as_interval(found: Slem | GapEstimate) -> dict[str, Any]:
+    if isinstance(found, GapEstimate):
+        return found.as_dict()
     bounds = {"lower": max(found.gap - found.error, 0), "upper": found.gap + found.error}
     return {"value": found.gap, **bounds, "confidence": 1, "method": found.method}
 
 
-def _paint(plot: Any, axes: Any, chain: Chain, time: MixingTime, seed: int) -> None:
-    raise NotImplementedError
+def _paint(plot: Any, axes: Any, chain: Chain, time: MixingTime, gap: Any, effort: Any) -> None:
+    if time.method == "exact" and 0 < time.upper <= _MOST_PLOTTED_STEPS:
+        plot.distance(distance(chain, 3 * int(time.upper)), ax=axes, d_bar=chain.n_states <= 300)
+    elif not paint_survival(plot, axes, chain, gap, effort):
+        axes.text(0.5, 0.5, "no coupling of this chain coalesces", ha="center")
+    axes.set_title(repr(chain), fontsize="medium")
 
 
 def _span(lower: float, upper: float) -> str:

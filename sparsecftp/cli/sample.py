@@ -74,7 +74,7 @@ def run(options: Namespace) -> Report:
 def _observable(name: str | None, model: Any) -> Any:
     if name == "log-weight":
         return model.log_weight
-    return name and partial({"mean": np.mean, "sum": np.sum}[name], axis=1)
+    return name and partial(getattr(np, name), axis=1)
 
 
 def _summary(draws: Samples, options: Namespace) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ def run(options: Namespace) -> Report:
         result = slem(chain, rtol=options.rtol, workers=options.workers)
     except TooLargeError as error:
         raise TooLargeError(f"{error} (the command is sparsecftp mixing)") from None
-    picture.draw(lambda plot, axes: plot.mode(chain, result, ax=axes))
+    picture.draw(lambda plot, axes: plot.mode(chain, ax=axes))
     fields = {**result.as_dict(), "n_states": chain.n_states, "notes": subject.notes}
     stuck = "the chain is reducible (see --largest-component) or periodic (see --laziness)"
     lines = [

@@ -13,6 +13,7 @@ from sparsecftp import chains, models
 from sparsecftp.chains.files import read_chain
 from sparsecftp.errors import InputError
 from sparsecftp.graph import Graph, as_graph, generate, is_generator, read_graph, read_node_values
+from sparsecftp.rng import seed_of
 
 # For each kind: its class, the options that it needs, and the others that it takes.
 _MODELS: dict[str, tuple[Any, tuple[str, ...], tuple[str, ...]]] = {
@@ -76,7 +77,11 @@ class Subject:
     def model(self) -> models.Model:
         """The model on `graph`."""
         make, needed, others = _MODELS[self.kind]
-        readers = {"field": self._by_node, "fugacity": self._by_node, "fixed": self._fixed}
+        readers: dict[str, Any] = {
+            "field": self._by_node,
+            "fugacity": self._by_node,
+            "fixed": self._fixed,
+        }
         readers["values"] = lambda words: _numbers(",".join(words), "--values")
         given = {name: getattr(self._options, name) for name in needed + others}
         arguments = {k: readers.get(k, lambda x: x)(x) for k, x in given.items() if x is not None}
@@ -152,6 +157,12 @@ class Subject:
             value = _numbers(text, "a fixed value")[0]
             fixed[nodes[label]] = int(value) if value.is_integer() else value
         return fixed
+
+
+def effort_of(options: Namespace) -> dict[str, Any]:
+    """The keywords of the functions that may simulate, with a seed that can be reported."""
+    names = ("confidence", "max_work", "workers")
+    return {"rng": seed_of(options.seed), **{name: getattr(options, name) for name in names}}
 
 
 def _numbers(text: str, what: str) -> list[float]:

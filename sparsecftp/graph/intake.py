@@ -13,7 +13,7 @@ from sparsecftp import limits
 from sparsecftp.errors import InputError
 from sparsecftp.graph.core import Graph
 from sparsecftp.graph.labels import is_pandas, square_frame
-from sparsecftp.jit import kernel
+from sparsecftp.jit import kernel, u32
 
 # Two copies of a weight that agree this well differ only by rounding, as in `np.corrcoef`.
 ROUNDING = 1e-10
@@ -53,14 +53,22 @@ def from_edges(
     limits.require_graph(n, len(tails))
     tails, heads = np.asarray(tails, np.int32), np.asarray(heads, np.int32)
     weights = np.asarray(weights, np.float64)
-    starts, ends, kept, clash = _merge_repeats(n, tails, heads, weights, directed)
+    low, high = (tails, heads) if directed else (np.minimum(tails, heads), np.maximum(tails, heads))
+    pairs = low.astype(np.int64) << 32 | high
+    if (weights == weights[:1]).all():
+        pairs.sort()  # several times as fast as argsort
+    else:
+        order = pairs.argsort()
+        pairs, weights = pairs[order], weights[order]
+    starts, ends, kept, clash = _merge_repeats(n, pairs, weights, directed)
     graph = Graph(nodes, sparse.csr_array((kept, ends, starts), shape=(n, n)), directed)
     _require_finite(graph)
     if clash >= 0:
-        u, v = tails[clash], heads[clash]
+        u, v = divmod(int(pairs[clash]), 2**32)
+        first, second = sorted(weights[clash - 1 : clash + 1])
         raise InputError(
             f"the edge between {nodes[u]!r} and {nodes[v]!r} has conflicting weights, "
-            f"{graph.adjacency[u, v]:g} and {weights[clash]:g}; give it one weight, or for a "
+            f"{first:.12g} and {second:.12g}; give it one weight, or for a "
             "walk keep the arcs apart with directed=True (--directed)"
         )
     merged = len(tails) - graph.n_edges
@@ -213,41 +221,24 @@ def _is_symmetric(starts: np.ndarray, heads: np.ndarray, weights: np.ndarray) ->
 
 @kernel
 def _merge_repeats(
-    n: int, tails: np.ndarray, heads: np.ndarray, weights: np.ndarray, directed: bool
+    n: int, pairs: np.ndarray, weights: np.ndarray, directed: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """CSR arrays with each edge's first weight, and an edge that clashes with it or else −1."""
-    # Two stable counting sorts: by column here, and then by row.
-    columns = np.zeros(n + 2, np.int64)
-    rows = np.zeros(n + 2, np.int64)
-    for e in range(len(tails)):
-        columns[heads[e] + 2] += 1
-        if not directed and tails[e] != heads[e]:
-            columns[tails[e] + 2] += 1
+    """CSR arrays from sorted pairs tail·2³² + head, and a repeat with a new weight or −1."""
+    cursor, clash = np.zeros(n + 2, np.int32), -1
+    for e in range(len(pairs)):
+        u, v = u32(pairs[e] >> 32), u32(pairs[e])
+        if not e or pairs[e] != pairs[e - 1]:
+            cursor[u + 2] += 1
+            cursor[v + 2] += not directed and u != v
+        elif not abs(weights[e] - weights[e - 1]) <= ROUNDING * abs(weights[e]):
+            clash = e
     for v in range(n):
-        columns[v + 2] += columns[v + 1]
-    row_of, edge_of = np.empty(columns[-1], np.int32), np.empty(columns[-1], np.int32)
-    for e in range(len(tails)):
-        u, v = tails[e], heads[e]
-        for _ in range(1 if directed or u == v else 2):
-            row_of[columns[v + 1]], edge_of[columns[v + 1]] = u, e
-            columns[v + 1] += 1
-            u, v = v, u
-
-    last_column = np.full(n, -1, np.int32)
-    for v in range(n):
-        for k in range(columns[v], columns[v + 1]):
-            rows[row_of[k] + 2] += last_column[row_of[k]] != v
-            last_column[row_of[k]] = v
-    for v in range(n):
-        rows[v + 2] += rows[v + 1]
-    ends, kept, clash = np.empty(rows[-1], np.int32), np.empty(rows[-1]), -1
-    last_column[:] = -1
-    for v in range(n):
-        for k in range(columns[v], columns[v + 1]):
-            u, weight = row_of[k], weights[edge_of[k]]
-            if last_column[u] != v:
-                last_column[u], ends[rows[u + 1]], kept[rows[u + 1]] = v, v, weight
-                rows[u + 1] += 1
-            elif not abs(weight - kept[rows[u + 1] - 1]) <= ROUNDING * abs(weight):
-                clash = edge_of[k]
-    return rows[:-1].astype(np.int32), ends, kept, clash
+        cursor[v + 2] += cursor[v + 1]
+    heads, kept = np.empty(cursor[-1], np.int32), np.empty(cursor[-1])
+    for e in range(len(pairs)):
+        u, v = u32(pairs[e] >> 32), u32(pairs[e])
+        is_new = not e or pairs[e] != pairs[e - 1]
+        for _ in range(is_new * (1 if directed or u == v else 2)):
+            k = u32(cursor[u + 1])
+            heads[k], kept[k], cursor[u + 1], u, v = v, weights[e], k + 1, v, u
+    return cursor[:-1], heads, kept, clash

@@ -39,7 +39,10 @@ class ColorSets(SetCoupling):
         bits = np.packbits(allowed, axis=1, bitorder="little").view(np.uint64)
         graph = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), law.row.view(np.uint32)
         self.lists = Lists(*graph, bits, law.q)
-        super().__init__(law, ~np.zeros_like(bits[0]), 20 + 10 * law.n + 4 * rows.nnz)
+        # While they are undecided, each neighbour is looked at for each of about as many colours.
+        degrees = np.diff(rows.indptr).astype(float)
+        work = 20 + 15 * law.n + degrees @ (4 + 2 * np.minimum(degrees, 16))
+        super().__init__(law, ~np.zeros_like(bits[0]), float(work))
 
     def advance(self, state: Sets, begin: int, end: int) -> None:
         one_draw.advance(self.lists, state, begin, end)
@@ -51,7 +54,7 @@ class ColorLanes:
     def __init__(self, law: Pairwise, set_type: np.dtype) -> None:
         self._alone, self._set_type = ColorSets(law), set_type
         self._code_type = np.min_scalar_type(-law.q)
-        shared = (law.n + law.adjacency.nnz / 4) * set_type.itemsize / 3
+        shared = self._alone.costs.alone * (2 + set_type.itemsize) / 100
         batch = batch_size(law.n * set_type.itemsize)
         self.costs = replace(self._alone.costs, shared=shared, lanes=LANES, batch=batch)
 

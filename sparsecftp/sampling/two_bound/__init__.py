@@ -74,7 +74,9 @@ class TwoBounds:
         own_rules = scan.rule_of[scan.chunks[:-1]] != scan.rule_of[scan.chunks[1:] - 1]
         alone = 16 + 0.6 * sites * own_rules + gathered * (0.3 * sites + 0.35 * entries)
         alone += by_odds * (20 + sites + 0.3 * entries)
-        together = 10 + (2.4 + 11 * by_odds) * sites + (0.3 + by_odds * 0.6) * entries
+        by_odds &= entries > sites * scan.paged_degree
+        per_entry = 0.3 if scan.even else 1
+        together = 10 + (2.4 + 18 * by_odds) * sites + per_entry * entries
         return Costs(
             alone=float(alone.sum()),
             shared=float(together.sum()) / LANES,

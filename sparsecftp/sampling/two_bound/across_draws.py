@@ -9,7 +9,7 @@ from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select
 from sparsecftp.rng import skip, word
 from sparsecftp.sampling.lanes import GROUP, GROUPS, block_streams
 from sparsecftp.sampling.two_bound import update
-from sparsecftp.sampling.two_bound.scan import NARROW_DEGREE, TABLE_SIZE, Scan
+from sparsecftp.sampling.two_bound.scan import NARROW_DEGREE, PATTERN_DEGREE, TABLE_SIZE, Scan
 from sparsecftp.sampling.two_bound.update import UNDECIDED, Lane
 
 _ONE = u64(1)
@@ -40,16 +40,20 @@ def _sweep(scan: Scan, sweep: _Sweep) -> None:
     for c in range(len(scan.chunks) - 1):
         first, last = i64(scan.chunks[c]), i64(scan.chunks[c + 1])
         degree = i64(scan.starts[first + 1] - scan.starts[first])
-        if degree > scan.table_degree:
+        if degree > scan.paged_degree:
             for p in range(first, last):
                 _update_by_odds(scan, sweep, p)
+        # A constant degree lets the compiler unroll the tally.
+        elif not scan.even and degree == 6:
+            _update_by_table(scan, sweep, first, last, 6, False)
         elif not scan.even:
             _update_by_table(scan, sweep, first, last, degree, False)
-        # A constant degree lets the compiler unroll the tally.
         elif degree == 3:
             _update_by_table(scan, sweep, first, last, 3, True)
         elif degree == 4:
             _update_by_table(scan, sweep, first, last, 4, True)
+        elif degree == 6:
+            _update_by_table(scan, sweep, first, last, 6, True)
         else:
             _update_by_table(scan, sweep, first, last, degree, True)
         for p in range(first, last if scan.signed else first):
@@ -68,17 +72,17 @@ def _update_by_table(
     origins, start, tied = sweep.origins, scan.starts[first], u64(0)
     moved = skip(origins, 2 * first)
     for i in range(last - first):
-        p, tallies = first + i, _tally(scan, sweep, start + degree * i, degree, even)
+        p, tallies = first + i, _tallies(scan, sweep, start + degree * i, degree, even)
         high, moved = view(word(moved, 0), np.uint8), skip(moved, 2)
-        lower, upper = update.thresholds(scan.tables, scan.rule_of[u64(p)], tallies)
+        lower, upper = _thresholds(scan.tables, scan.rule_of[u64(p)], tallies)
         store(sweep.known, LANES * p, update.bounds(high < lower, high < upper))
         tied |= u64((high == lower) | (high == upper) != 0) << u64(i)
     while tied:
         i, tied = i64(lowest_bit(tied)), tied & (tied - _ONE)
-        p, tallies = first + i, _tally(scan, sweep, start + degree * i, degree, even)
+        p, tallies = first + i, _tallies(scan, sweep, start + degree * i, degree, even)
         u = view(word(origins, 2 * p), np.uint8), view(word(origins, 2 * p + 1), np.uint8)
-        highs = update.thresholds(scan.tables, scan.rule_of[p], tallies)
-        lows = update.thresholds(scan.low_tables, scan.rule_of[p], tallies)
+        highs = _thresholds(scan.tables, scan.rule_of[p], tallies)
+        lows = _thresholds(scan.low_tables, scan.rule_of[p], tallies)
         below_lower, lower_ties = _compare_pairs(u, highs[0], lows[0])
         below_upper, upper_ties = _compare_pairs(u, highs[1], lows[1])
         store(sweep.known, LANES * p, update.bounds(below_lower, below_upper))
@@ -86,11 +90,28 @@ def _update_by_table(
 
 
 @inline
-def _tally(scan: Scan, sweep: _Sweep, start: int, degree: int, even: bool) -> Any:
-    tallies = full(np.uint8(0))
-    for j in range(degree):
+def _tallies(
+    scan: Scan, sweep: _Sweep, start: int, degree: int, even: bool
+) -> tuple[int, Any, Any]:
+    """The number of pages, and for both bounds the page and the tally within it."""
+    pages = tallies = full(np.uint8(0))
+    extra = 0 if even else max(degree - PATTERN_DEGREE, 0)
+    for j in range(extra):
+        pages = pages + pages + _votes(scan, sweep, start + j)
+    for j in range(extra, degree):
         tallies = (tallies if even else tallies + tallies) + _votes(scan, sweep, start + j)
-    return tallies
+    return 1 << extra, pages, tallies
+
+
+@inline
+def _thresholds(tables: np.ndarray, rule: int, found: tuple[int, Any, Any]) -> tuple[Any, Any]:
+    n_pages, pages, tallies = found
+    lower, upper = update.thresholds(tables, rule, tallies)
+    for page in range(1, n_pages):
+        on_page = update.thresholds(tables, rule + page, tallies)
+        lower = select(pages & 15 == page, on_page[0], lower)
+        upper = select(pages >> 4 == page, on_page[1], upper)
+    return lower, upper
 
 
 @inline

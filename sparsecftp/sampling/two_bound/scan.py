@@ -22,7 +22,10 @@ from sparsecftp.models.pairwise import Binary
 # number of votes; otherwise it is their pattern, read as a binary number.
 TABLE_SIZE = 16
 _TALLIES = np.arange(TABLE_SIZE, dtype=np.int32)
-_PATTERN_DEGREE = 4
+PATTERN_DEGREE = 4
+# With a few neighbours more, the pattern of the first ones picks one of several tables, a *page*.
+# That halves the time of many draws, until the pages crowd the cache.
+_PAGED_DEGREE, _PAGED_SITES = 6, 2**18
 # Sites without a table weigh their votes in 16 bits up to this degree, and in 32 beyond it.
 NARROW_DEGREE = 64
 # Degrees from this one up share their chunks.
@@ -49,7 +52,8 @@ class Scan(NamedTuple):
     low_tables: np.ndarray
     even: bool  # whether all edges are equally strong
     signed: bool  # whether any edge is repulsive
-    table_degree: int  # the largest degree that has a table
+    table_degree: int  # the largest degree that has one table; any larger has a rule
+    paged_degree: int  # the largest degree that has pages too
     law: tuple[np.ndarray, np.ndarray, np.ndarray, float, np.ndarray]
 
 
@@ -59,6 +63,9 @@ def lay_out(law: Binary) -> Scan:
     starts, neighbours = rows.indptr.view(np.uint32), rows.indices.view(np.uint32)
     order, position = np.empty(n, np.uint32), np.empty(n, np.uint32)
     even, signed = _survey(rows.data, law.scale)
+    table_degree = TABLE_SIZE - 1 if even else PATTERN_DEGREE
+    paged_degree = max(table_degree, _PAGED_DEGREE if n <= _PAGED_SITES else 0)
+    room = n << paged_degree - table_degree
     scan = Scan(
         order,
         position,
@@ -67,12 +74,13 @@ def lay_out(law: Binary) -> Scan:
         entries=np.empty(rows.nnz, np.uint32),
         strengths=np.empty(0 if even else rows.nnz, np.int32),
         rule_of=np.empty(n, np.uint32),
-        rules=np.empty(n, _RULE),
-        tables=np.empty((n, TABLE_SIZE), np.uint8),
-        low_tables=np.empty((n, TABLE_SIZE), np.uint8),
+        rules=np.empty(room, _RULE),
+        tables=np.empty((room, TABLE_SIZE), np.uint8),
+        low_tables=np.empty((room, TABLE_SIZE), np.uint8),
         even=even,
         signed=signed,
-        table_degree=TABLE_SIZE - 1 if even else _PATTERN_DEGREE,
+        table_degree=table_degree,
+        paged_degree=paged_degree,
         law=(starts, neighbours, rows.data, law.scale, law.bias),
     )
     n_rules = _fill(scan)
@@ -128,7 +136,7 @@ def _order_sites(
 def _fill(scan: Scan) -> int:
     """Write the entries and the rules, and give the number of rules."""
     starts, neighbours, weights, scale, bias = scan.law
-    n, n_rules, end = len(scan.order), 0, u64(0)
+    n, rule, n_rules, end = len(scan.order), 0, 0, u64(0)
     last_degree, last_lowest, last_bias = -1, 0.0, 0.0
     for p in range(n):
         v = scan.order[p]
@@ -141,12 +149,14 @@ def _fill(scan: Scan) -> int:
         scan.starts[p + 1] = end
         same = abs(lowest - last_lowest) < 1e-14 if scale > -np.inf else bias[v] == last_bias
         if not (same and scan.even and degree == last_degree):
-            if degree <= scan.table_degree:
-                _write_table(scan, n_rules, v, lowest)
-            else:
+            n_pages = 1 << max(degree - scan.table_degree, 0) if degree <= scan.paged_degree else 0
+            for page in range(n_pages):
+                _write_table(scan, n_rules, page, v, lowest)
+            if degree > scan.table_degree:
                 _write_rule(scan, n_rules, p, lowest)
-            n_rules, last_degree, last_lowest, last_bias = n_rules + 1, degree, lowest, bias[v]
-        scan.rule_of[p] = n_rules - 1
+            rule, n_rules = n_rules, n_rules + max(n_pages, 1)
+            last_degree, last_lowest, last_bias = degree, lowest, bias[v]
+        scan.rule_of[p] = rule
     return n_rules
 
 
@@ -157,17 +167,20 @@ def _coupling(scale: float, weight: float, bias: float) -> float:
 
 
 @inline
-def _write_table(scan: Scan, index: int, v: int, lowest: float) -> None:
+def _write_table(scan: Scan, index: int, page: int, v: int, lowest: float) -> None:
     starts, _, weights, scale, bias = scan.law
-    tally, degree = load(_TALLIES, 0, TABLE_SIZE), i64(starts[v + 1] - starts[v])
+    tally, degree = (
+        load(_TALLIES, 0, TABLE_SIZE) + TABLE_SIZE * page,
+        i64(starts[v + 1] - starts[v]),
+    )
     log_odds = lowest + 0 * convert(tally, np.float64)
     for j in range(degree):
         votes = tally > j if scan.even else tally & (1 << degree - 1 - j) != 0
         step = abs(_coupling(scale, weights[starts[v] + j], bias[v]))
         log_odds = select(votes, log_odds + step, log_odds)
     thresholds = minimum(convert(65536 / (1 + exp(0 - log_odds)), np.int32), 65535)
-    store(scan.tables, TABLE_SIZE * index, convert(thresholds >> 8, np.uint8))
-    store(scan.low_tables, TABLE_SIZE * index, convert(thresholds, np.uint8))
+    store(scan.tables, TABLE_SIZE * (index + page), convert(thresholds >> 8, np.uint8))
+    store(scan.low_tables, TABLE_SIZE * (index + page), convert(thresholds, np.uint8))
 
 
 @inline

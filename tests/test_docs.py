@@ -1,0 +1,42 @@
+"""Every example in the manual runs, and the reference is that of the docstrings."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sparsecftp.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "graphs", tmp_path / "graphs")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    namespace = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), namespace)
+    for command in re.findall(r"(?:^|/)sparsecftp (.*)", "".join(blocks(page, "sh")), re.M):
+        if "--scheduler" not in command:  # test_executors.py starts a cluster for that
+            assert main(shlex.split(command, comments=True)) == 0, command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([\w./-]+\.\w+)(?:#[^)]*)?\)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_is_up_to_date():
+    written = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["reference"]()
+    assert written == (ROOT / "docs/reference.md").read_text("utf-8"), "run write_reference.py"
