@@ -78,7 +78,7 @@ def find_pieces(
     """The pieces of `update` on `states`; unless they are `closed`, also on all that they reach."""
     known = {hashable(state): state for state in states}
     waiting, rows, spacing = list(known), {}, None
-    allowance = limits.MAX_RULE_CALLS if closed else limits.MAX_RULE_CALLS // 16
+    allowance = limits.MAX_RULE_CALLS if closed else limits.MAX_RULE_CALLS // 4
 
     def move(state: Any, u: float) -> Hashable:
         nonlocal allowance

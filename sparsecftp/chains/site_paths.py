@@ -13,6 +13,8 @@ from sparsecftp.jit import inline, kernel
 from sparsecftp.models import Model, RandomCluster
 from sparsecftp.rng import stream
 
+_BATCH = 64
+
 
 class _Run(NamedTuple):
     rule: SiteRule
@@ -53,10 +55,19 @@ def _keep(run: _Run, time: int) -> None:
 @kernel
 def _run_pairwise(law: tuple[np.ndarray, ...], run: _Run, first: int, last: int) -> None:
     origin, scratch = stream(run.key, 0, 0), np.empty(run.rule.q)
-    for time in range(first, last):
-        v, u = site_at(origin, time, len(run.codes), run.systematic)
-        update(law, run.rule, run.codes, v, u, scratch)
-        _keep(run, time + 1)
+    starts, neighbours, weights, _, _, row = law
+    sites, numbers = np.empty(_BATCH, np.int64), np.empty(_BATCH)
+    for batch in range(first, last, _BATCH):
+        # On a big graph each update waits for memory. Reading ahead lets those waits overlap.
+        for k in range(_BATCH):
+            v, numbers[k] = site_at(origin, batch + k, len(run.codes), run.systematic)
+            sites[k] = v
+        for v in sites:
+            if starts[v] < len(weights):
+                scratch[0] += neighbours[starts[v]] + weights[starts[v]] + row[v] + run.codes[v]
+        for k in range(min(_BATCH, last - batch)):
+            update(law, run.rule, run.codes, sites[k], numbers[k], scratch)
+            _keep(run, batch + k + 1)
 
 
 def _run_custom(model: Model, run: _Run, first: int, last: int) -> None:

@@ -12,7 +12,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -25,6 +25,9 @@ from sparsecftp.threads import Team
 
 # The chance that a random start has less overlap with a given direction than is assumed.
 _RISK = 1e-5
+
+# A stray part along a deflated vector acts through its square, so this much is below rounding.
+_HARMLESS = 1e-10
 
 
 class Symmetric(ABC):
@@ -123,7 +126,7 @@ class Lanczos:
         vector = partial(_ritz_vector, self._again, self.alphas, self.betas, sign)
         return Bracket(value, bound, value, self._matrix.method, vector).widened(noise)
 
-    def _map(self, task: Callable[[int, int], float | None]) -> list[float]:
+    def _map(self, task: Callable[[int, int], Any]) -> list[Any]:
         return self._team.map(task, self._matrix.n, self._matrix.chunk)
 
     def _step(self) -> None:
@@ -141,12 +144,23 @@ class Lanczos:
     def _finish(self, alpha: float, scale: float) -> float:
         """Orthogonalise and scale the new vector, make it the current one, and give its length."""
         new = self._previous
-        squares = self._map(partial(_subtract, new, self._current, alpha, scale))
-        for unit in self._deflated:
-            along = math.fsum(self._map(partial(_dot_rows, new, unit)))
-            squares = self._map(partial(_subtract, new, unit, along, 1.0))
+
+        def subtract(first: int, last: int) -> list[float]:
+            square = _subtract(new, self._current, alpha, scale, first, last)
+            return [square, *(_dot_rows(new, unit, first, last) for unit in self._deflated)]
+
+        square, *strays = map(math.fsum, zip(*self._map(subtract), strict=True))
+        if max(map(abs, strays), default=0) > _HARMLESS * math.sqrt(square):
+            square = self._deflate(new)
         self._previous, self._current = self._current, new
-        return math.sqrt(math.fsum(squares))
+        return math.sqrt(square)
+
+    def _deflate(self, x: np.ndarray) -> float:
+        """Project the deflated vectors out of x, and give its squared length."""
+        for unit in self._deflated:
+            along = math.fsum(self._map(partial(_dot_rows, x, unit)))
+            self._map(partial(_subtract, x, unit, along, 1.0))
+        return math.fsum(self._map(partial(_dot_rows, x, x)))
 
 
 def _ritz_weights(alphas: np.ndarray, betas: np.ndarray, sign: int) -> np.ndarray:
@@ -164,7 +178,7 @@ def _ritz_vector(
         if k:
             run._step()
         run._map(partial(_subtract, total, run._current, -weight / betas[k], 1.0))
-    total /= math.sqrt(dot(total, total))
+    total /= math.sqrt(run._deflate(total))
     return total
 
 

@@ -76,6 +76,12 @@ def _eigenpairs(
     operator: LinearOperator, power: int, restarts: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A power spreads out the moduli where many eigenvalues crowd the rim of a disc."""
-    basis = invariant_basis(operator**power, _WANTED, max(restarts, 12), seed)
+    x, log_growth = np.random.default_rng(seed).standard_normal(operator.shape[0]), 0.0
+    for _ in range(power):  # ARPACK's test of convergence is relative only near the scale of 1
+        x = operator @ (x / np.linalg.norm(x)) + 1e-100
+        log_growth += np.log(np.linalg.norm(x)) / power
+    basis = invariant_basis(
+        (np.exp(-log_growth) * operator) ** power, _WANTED, max(restarts, 12), seed
+    )
     values, weights = np.linalg.eig(basis.T @ (operator @ basis))
     return values, basis @ weights

@@ -131,7 +131,9 @@ def _search(law: Pairwise, out: np.ndarray, *, first_only: bool = False) -> int:
         if site < 0 or (first_only and count):
             return count
         if count > most:
-            raise TooLargeError(f"there are more than the limit of {most:,} states; {UNLISTED}")
+            raise TooLargeError(
+                f"there are more than {most:,} states, the limit for {law.n:,} sites; {UNLISTED}"
+            )
     raise TooLargeError(f"the search for states is past its limit of work; {UNLISTED}")
 
 

@@ -92,9 +92,13 @@ def _wants_dense(n: int, k: int) -> bool:
 
 def _of_general(operator: LinearOperator, k: int) -> np.ndarray:
     n = operator.shape[0]
-    if n <= 4 * _DENSE or _wants_dense(n, k):
-        return np.linalg.eigvals(operator @ np.eye(n))
-    return _by_iteration(operator, k, symmetric=False)
+    if n > 4 * _DENSE and not _wants_dense(n, k):
+        try:
+            return _by_iteration(operator, k, symmetric=False)
+        except ConvergenceError:
+            if n > limits.MAX_DENSE_STATES:
+                raise
+    return np.linalg.eigvals(operator @ np.eye(n))
 
 
 def _of_symmetric(matrix: sparse.csr_array, k: int) -> np.ndarray:

@@ -82,7 +82,8 @@ class Irreversible(Spectrum):
 
     @cached_property
     def _deflated(self) -> LinearOperator:
-        operator = self._chain.operator
+        full = not isinstance(self._chain, SweepChain) and self._chain.matrix.nnz > self._n**2 / 4
+        operator = self._chain.matrix.toarray() if full else self._chain.operator
         return self._scaled(operator.dot, operator.T.dot)
 
     def _scaled(self, right: Score, left: Score) -> LinearOperator:

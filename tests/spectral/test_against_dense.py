@@ -86,6 +86,12 @@ def test_other_models_without_a_matrix(model, rule):
     assert result.lambda_min == pytest.approx(listed.lambda_min, abs=1e-6)
 
 
+def test_eigenvalues_that_crowd_the_rim_of_a_small_disc():
+    matrix = 0.01 * random_matrix(600, 0, density=1) + 0.99 / 600
+    outermost = np.sort(abs(np.linalg.eigvals(matrix)))[-2]
+    assert sc.slem(sc.MarkovChain(matrix)).value == pytest.approx(outermost, rel=1e-9)
+
+
 def test_listed_chains_of_middle_size():
     check(sc.gibbs(sc.HardCore(sc.lattice(4, 4), fugacity=3)))
     check(sc.metropolis(sc.Coloring(nx.cycle_graph(6), q=4)))
