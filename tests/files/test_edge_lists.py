@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import tarfile
 
 import networkx as nx
 import numpy as np
@@ -109,6 +110,11 @@ def test_numbered_edges_read_alike_however_they_are_saved(read, text):
         ("Li Na\tA B\nA B\tC\n", {("Li Na", "A B"), ("A B", "C")}),
         ('"Doe, J","say ""hi"""\n"Doe, J",Ünal\n', {("Doe, J", 'say "hi"'), ("Doe, J", "Ünal")}),
         ("source,target\n#a,#b\n#b,c\n", {("#a", "#b"), ("#b", "c")}),
+        ("Von;Nach\nAl;Bo\nBo;Cy\n", {("Al", "Bo"), ("Bo", "Cy")}),
+        ("al bo {}\ncy di {}\ndi ed {}\n", {("al", "bo"), ("cy", "di"), ("di", "ed")}),
+        ("0,1\n1,2\n1,3\n", {(0, 1), (1, 2), (1, 3)}),
+        ("a;b;1.250\nb;c;0.125\n", {("a", "b"), ("b", "c")}),
+        ('"","V1","V2"\n"1","V1","V2"\n"2","V2","V3"\n', {("V1", "V2"), ("V2", "V3")}),
         ("u,v\n1,2\n", {(1, 2)}),
         ("start,end\na,b\n", {("a", "b")}),
         ("Karate club\ngene1 gene2\na b\n", {("a", "b")}),
@@ -158,7 +164,7 @@ def test_labels_are_integers_only_if_all_are_plain(read):
         ("from,to,weight\na,b,\nb,c,1\n", "line 2: .*missing"),
         ("from,to\na,b\n,c\n", "line 3: .*no label"),
         ("from,to\na,b\nDoe, J,c\n", "line 3: .*quotes"),
-        ("a b 1\nb a 2\n", "'b' and 'a' has conflicting.*directed=True"),
+        ("a b 1\nb a 2\n", "'a' and 'b' has conflicting.*directed=True"),
         ("a\tb\t1,234\nb\tc\t12\n", "line 1: .*thousands"),
         ("a;b;1.234\nb;c;0,5\n", "line 2: .*thousands"),
         ("# Nodes: 4 Edges: 3\n1 2\n2 3\n", "line 3: .*cut short"),
@@ -170,6 +176,24 @@ def test_labels_are_integers_only_if_all_are_plain(read):
         ("Karate club\nAl Bo\nBo Cy\nCy Al\n", "line 1: .*format='edgelist'"),
         ("person,friend\nAl,Bo\nBo,Cy\n", "line 1: .*format='edgelist'"),
         ("Network 7\n1 2\n2 3\n3 1\n", "line 1: .*format='edgelist'"),
+        ("Person,Friend\nAl,Bo\nBo,Cy\n", "line 1: .*format='edgelist'"),
+        ("person,friend\nAl,Bo\nCy,Di\n", "line 1: .*format='edgelist'"),
+        ("0,1,2\n1,2,0.5\n2,3,1.5\n", "line 1: .*header"),
+        ("0,1\n10,20\n20,30\n", "line 1: .*header"),
+        ("0,5,6\n1,5,7\n2,6,8\n3,7,8\n", "row numbers"),
+        ('"1" 5 6 0.5\n"2" 5 7 1\n"3" 6 8 2\n"4" 7 8 1\n"5" 8 9 1\n', "row numbers"),
+        ("0,Al,Bo\n1,Cy,Di\n", "row numbers"),
+        ("a b friend 0.5\nb c foe -1\n", "fourth column"),
+        ("from,to\na,b\nfrom,to\nb,c\n", "line 3: the header"),
+        ("Id,Label,class\n0,Al,1\n1,Bo,2\n", "table of nodes"),
+        ("from;to;share\na;b;50%\nb;c;20%\n", "line 2: .*'50%'"),
+        ("from;to;Betrag\na;b;1.234,5\nb;c;2.000,5\n", "line 2: .*'1.234,5'"),
+        ("a;b;12\nb;c;2.500\n", "line 2: .*thousands"),
+        (";A;B;C\nA;;1;\nB;1;;1\nC;;1;\n", "line 2: .*missing"),
+        ("1: 2 3\n2: 1 3\n3: 1 2\n", "neighbour list"),
+        ("# \na 1\nb {}\nb 0\n", "neighbour list"),
+        ("[1,2]\n[2,3]\n", "Python list"),
+        ("p cnf 3 2\n1 2 0\n2 3 0\n", "formula"),
         ("a pp b\nb pp c\n", "third column.*format="),
         ("a b c d\nb c\nc d e\nd\n", "format="),
         ('{"nodes": [], "links": []}', "JSON"),
@@ -224,6 +248,15 @@ def test_gephi_types_give_the_directions(read):
 @pytest.mark.parametrize("packer", [gzip, bz2, lzma])
 def test_compression_is_told_by_content(read, packer):
     assert read(packer.compress(b"a b 0.5\nb c -2\n")) == NAMED
+
+
+def test_an_archive_or_a_neighbour_list_is_named(read, saved, tmp_path):
+    with tarfile.open(tmp_path / "all.tar.bz2", "w:bz2") as archive:
+        archive.add(saved("1 2\n"), "out.graph")
+    with pytest.raises(sc.InputError, match="tar archive"):
+        sc.read_graph(tmp_path / "all.tar.bz2")
+    with pytest.raises(sc.InputError, match="neighbour list"):
+        read("# 1\n2 1\n3 1\n# 2\n3 3\n", "weighted.lgl")
 
 
 def test_a_path_that_is_no_file(tmp_path):

@@ -192,3 +192,39 @@ def test_a_damaged_file_raises_only_our_errors(saved):
             except sc.SparseCFTPError:
                 refused += 1
     assert refused > 1000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'graph [ node [ id 0 name "R&copy" ] node [ id 1 name "007" ] edge [ source 0 target 1 ] ]',
+        '<graphml><key id="v_name" for="node" attr.name="name" attr.type="string"/><graph>'
+        '<node id="n0"><data key="v_name">R&amp;copy</data></node>'
+        '<node id="n1"><data key="v_name">007</data></node>'
+        '<edge source="n0" target="n1"/></graph></graphml>',
+    ],
+)
+def test_the_names_that_igraph_writes_are_the_labels(read, text):
+    assert read(text) == (["R&copy", "007"], {("R&copy", "007"): 1})
+
+
+def test_a_number_that_is_not_taken_for_the_weight_is_noted(saved):
+    text = "graph [ node [ id 0 ] node [ id 1 ] edge [ source 0 target 1 strength 2 ] ]"
+    assert "weight= can name 'strength'" in sc.read_graph(saved(text)).notes[0]
+
+
+def test_a_declared_weight_that_changes_over_time_is_refused(read):
+    text = (
+        '<gexf><graph><attributes class="edge"><attribute id="0" title="Weight" type="double"/>'
+        '</attributes><nodes><node id="a"/></nodes><edges><edge source="a" target="a"><attvalues>'
+        '<attvalue for="0" value="1" start="1"/><attvalue for="0" value="2" start="2"/>'
+        "</attvalues></edge></edges></graph></gexf>"
+    )
+    with pytest.raises(sc.InputError, match="changes over time"):
+        read(text)
+
+
+@pytest.mark.parametrize("sizes", ["2 2", "3 5", "0"])
+def test_pajek_sizes_that_cannot_be_are_refused(read, sizes):
+    with pytest.raises(sc.InputError, match="line 1"):
+        read(f"*Vertices {sizes}\n*Matrix\n")

@@ -99,6 +99,8 @@ class Cells:
         if (bad := ~np.isfinite(values) if finite else np.isnan(values)).any():
             k = bad.argmax()
             raise self.error(k, not_a_number(what, self[[k]].texts("replace")[0]))
+        if self.separator == ";":
+            self._refuse_grouping_points(values)
         return values
 
     def positions(self, n: int, first: int = 1) -> np.ndarray:
@@ -154,6 +156,22 @@ class Cells:
             return names, codes
         ids, ranks = np.unique(np.array(nodes, object), return_inverse=True)
         return ids.tolist(), ranks[codes]
+
+    def _refuse_grouping_points(self, values: np.ndarray) -> None:
+        """Where semicolons part the cells, a thousand may be shown as 1.000."""
+        long = np.flatnonzero(self.end - self.begin > 4)
+        pointed = long[np.frombuffer(self.text, np.uint8)[self.end[long] - 4] == ord(".")]
+        sizes, others = abs(values[pointed]), np.delete(values, pointed)
+        if (
+            len(pointed)
+            and 1 <= sizes.min() <= sizes.max() < 1000
+            and (others == others.round()).all()
+        ):
+            raise self.error(
+                pointed[0],
+                f"the point in {self[pointed[:1]].texts()[0]} may mark decimals or thousands; "
+                "write every number with a decimal comma and no thousands separator",
+            )
 
     def _bytes(self) -> list[bytes]:
         text = self.text

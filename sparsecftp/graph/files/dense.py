@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsecftp.graph.files.cells import as_labels, is_missing, is_number, to_float
-from sparsecftp.graph.files.header import MAX_PREAMBLE, key, named_ends
+from sparsecftp.graph.files.columns import key, named_ends
+from sparsecftp.graph.files.header import MAX_PREAMBLE
 from sparsecftp.graph.files.table import Table
 
 
@@ -42,7 +43,7 @@ def _starts_a_matrix(top: list[list[str]]) -> bool:
     """Whether these first rows are those of a matrix, although the table is not square."""
     for header, first, second in zip(top, top[1:], [*top[2:], []], strict=False):
         labels = [first[0], *second[:1]]
-        if header[1 : 1 + len(labels)] == labels and all(map(is_number, first[1:])):
+        if header[1 : 1 + len(labels)] == labels and all(map(is_number, filter(None, first[1:]))):
             if not header[0] and len(header) > 2 and not first[0].isdigit():
                 return True
             if len(header) > 4 and not is_number(header[0]):

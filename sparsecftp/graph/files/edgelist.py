@@ -8,8 +8,9 @@ import numpy as np
 from sparsecftp import limits
 from sparsecftp.errors import InputError
 from sparsecftp.graph.files.cells import Cells, is_missing, is_number, not_a_number, to_float
+from sparsecftp.graph.files.columns import Columns, key, named_ends
 from sparsecftp.graph.files.edges import Edges, require_count
-from sparsecftp.graph.files.header import Columns, key, named_ends, split_header
+from sparsecftp.graph.files.header import split_header
 from sparsecftp.graph.files.table import SAMPLE, Table
 
 _SNAP_SIZE = re.compile(r"#\s*Nodes:\s*(\d{1,99})\s+Edges:\s*(\d{1,99})", re.IGNORECASE)
@@ -17,6 +18,8 @@ _NOT_A_WEIGHT = re.compile(
     r".*(time|date|stamp|year).*|ts|t|(edge)?id|key|label|type|layer|index|x|row|no|unnamed0"
 )
 _DICT_ITEM = re.compile(r"""['"]([^'"]*)['"]: *(?:np\.\w+\()?['"]?([^,'")}]*)""")
+# A number as a spreadsheet shows it: with a percent or currency sign, or in groups of three digits.
+_SHOWN_NUMBER = re.compile(r"-?[$€£]?\d+([.,'\s]\d{3})*([.,]\d+)?\s?[%$€£]?")
 # Unix times from 1985 to 2039, in seconds and in milliseconds.
 _EPOCHS = ((4.7e8, 2.2e9), (4.7e11, 2.2e12))
 
@@ -43,7 +46,9 @@ def _ends(body: Table, source: int, target: int) -> Edges:
 
 
 def _require_nodes(columns: Columns, body: Table) -> None:
-    """Refuse a header under which an end of an edge seems to be a weight."""
+    """Refuse a header under which the two ends do not both seem to be nodes."""
+    if [key(columns.names[j]) for j in (columns.source, columns.target)] == ["id", "label"]:
+        raise body.error(0, "Id and Label head a table of nodes; give the table of edges")
     sure = named_ends(columns.names) == (0, 1)
     for j in () if sure else (columns.source, columns.target):
         values = np.array(list(map(to_float, _sample(body, j))))
@@ -62,6 +67,7 @@ def _fractions(values: np.ndarray) -> bool:
 def _with_header(columns: Columns, body: Table) -> Edges:
     body.require_width(2, len(columns.names))
     edges = _ends(body, columns.source, columns.target)
+    _refuse_repeated_header(columns, body, edges)
     numeric = [j for j in columns.others if _holds_numbers(body, j)]
     weight, notes = columns.weight, []
     if weight is None:
@@ -81,13 +87,21 @@ def _with_header(columns: Columns, body: Table) -> Edges:
     return replace(edges, weights=weights, edge_attributes=attributes, notes=tuple(notes))
 
 
+def _refuse_repeated_header(columns: Columns, body: Table, edges: Edges) -> None:
+    names = [columns.names[columns.source], columns.names[columns.target]]
+    if named_ends(names) and all(name in edges.nodes for name in names):
+        again = (edges.ends == [edges.nodes.index(name) for name in names]).all(axis=1)
+        if again.any():
+            raise body.error(again.argmax(), "the header stands here again; drop this row")
+
+
 def _sample(body: Table, column: int) -> list[str]:
     spread = body[:: max(1, len(body) // SAMPLE)]
     return spread[spread.widths > column].columns(column).texts("replace")
 
 
 def _holds_numbers(body: Table, column: int) -> bool:
-    return any(map(is_number, _sample(body, column)))
+    return any(is_number(x) or _SHOWN_NUMBER.fullmatch(x) for x in _sample(body, column))
 
 
 def _without_header(body: Table, trust: bool) -> Edges:
@@ -125,12 +139,17 @@ def _require_plausible(body: Table, width: int) -> None:
     samples = [_sample(body, j) for j in range(min(width, 5))]
     ends = np.array([to_float(text) for text in samples[0] + samples[1]])
     numeric = all(is_number(text) for sample in samples[1:] for text in sample)
+    text_third = width > 2 and not _holds_numbers(body, 2)
     if numeric and (width > 4 or (np.isfinite(ends).all() and _fractions(ends))):
         doubt = f"a matrix that is cut short or not square ({len(body)} rows of {width})"
     elif numeric and width == 4 and len(body) < 4 and set(ends) <= {0, 1}:
         doubt = f"a matrix that is cut short ({len(body)} rows of {width})"
-    elif width > 2 and not _holds_numbers(body, 2) and set(samples[2]) & {*samples[0], *samples[1]}:
+    elif width > 2 and _may_be_indexed(body):
+        doubt = "a table with row numbers in its first column"
+    elif text_third and set(samples[2]) & {*samples[0], *samples[1]}:
         doubt = "a table with nodes in its third column"
+    elif text_third and width > 3 and _holds_numbers(body, 3):
+        doubt = "a table with weights in its fourth column"
     else:
         return
     raise body.error(
@@ -138,6 +157,19 @@ def _require_plausible(body: Table, width: int) -> None:
         f"this looks like {doubt}; if it lists edges, "
         "add a header with source and target, or pass format='edgelist'",
     )
+
+
+def _may_be_indexed(body: Table) -> bool:
+    """Whether the rows count up from 0 or 1, and the next two columns may be the ends."""
+    if len(body) < 2 or body.row(0)[0] not in ("0", "1"):
+        return False
+    if not all((np.diff(rows.columns(0).floats()) == 1).all() for rows in (body[:SAMPLE], body)):
+        return False
+    index, tails, heads = (body.columns(j).floats() for j in range(3))
+    if np.isnan(tails).any():
+        return bool(np.isnan(heads).any())
+    is_path = np.array_equal(tails[:-1], index[1:]) and tails[-1] in (index[0], index[-1] + 1)
+    return not (is_path or _fractions(heads) or heads.min() < 0 or (heads == 1).all())
 
 
 def _with_dicts(edges: Edges, cells: Cells) -> Edges:

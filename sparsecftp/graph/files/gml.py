@@ -7,7 +7,7 @@ from typing import Any
 from sparsecftp.errors import InputError
 from sparsecftp.graph.files.cells import error_at, is_number, to_float
 from sparsecftp.graph.files.edges import Edges
-from sparsecftp.graph.files.records import Edge, Node, from_records
+from sparsecftp.graph.files.records import Edge, Node, distinct_names, from_records
 
 OPENING = re.compile(rb"(?:^|[\"\d][ \t])[ \t]*graph\s*\[", re.MULTILINE | re.IGNORECASE)
 
@@ -18,7 +18,7 @@ _Record = tuple[str, int, dict[str, str]]
 
 
 def read_gml(text: bytes) -> Edges:
-    """The graph. Nodes take their labels if all have different ones, and else their ids."""
+    """The graph. Nodes take their labels, or else names, if all differ, and else their ids."""
     try:
         records = _records(text.decode())
     except UnicodeDecodeError as error:
@@ -28,20 +28,21 @@ def read_gml(text: bytes) -> Edges:
     if len(graphs) != 1:
         raise InputError(f"the file has {len(graphs)} lists 'graph [ … ]'; give it one")
     mutual = _take(graphs[0], "directed") != "1"
-    nodes, edges, labels = [], [], []
+    nodes, edges, labels, names = [], [], [], []
     for kind, line, fields in records:
         if kind == "node":
             labels.append(_take(fields, "label"))
+            names.append(_text(fields["name"]) if "name" in fields else None)  # as igraph has it
             nodes.append(Node(line, _take(fields, "id"), _typed(fields)))
         elif kind == "edge":
             source, target = _take(fields, "source"), _take(fields, "target")
             edges.append(Edge(line, source, target, mutual, _typed(fields)))
-    if None not in labels and len(set(labels)) == len(labels):
-        return from_records(nodes, edges, list(map(str, labels)))
+    if usable := distinct_names(labels):
+        return from_records(nodes, edges, usable)
     for node, label in zip(nodes, labels, strict=True):
         if label is not None:
             node.attributes["label"] = label
-    return from_records(nodes, edges)
+    return from_records(nodes, edges, distinct_names(names))
 
 
 def _records(text: str) -> list[_Record]:
@@ -74,7 +75,7 @@ def _take(fields: dict[str, str], key: str) -> str | None:
 
 
 def _text(value: str) -> str:
-    return html.unescape(value.strip('"'))
+    return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), value.strip('"'))
 
 
 def _typed(fields: dict[str, str]) -> dict[str, Any]:

@@ -1,71 +1,18 @@
-"""Where the edges of a table start, and which columns hold their ends and weights."""
+"""Where the edges of a table start, below any title and header."""
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 
 from sparsecftp.graph.files.cells import is_missing, is_number
+from sparsecftp.graph.files.columns import PAIR, Columns, columns_of, counts_rows, key, named_ends
 from sparsecftp.graph.files.table import SAMPLE, Table
 
 # The most rows that a title and a header may take up.
 MAX_PREAMBLE = 12
 
-_SUFFIX = r"(node|vertex)?(id|name|label|index)?"
-_SOURCE = rf"(node)?(source|src|from|tail|origin|sender|parent|ego){_SUFFIX}|start(id|node)"
-_TARGET = (
-    r"(node)?(target|tgt|trg|dst|dest|destination|to|head|sink|receiver|recipient|child|alter)"
-    rf"{_SUFFIX}|end(id|node)"
-)
-_WEIGHTS = ("weight", "weights", "edgeweight", "w", "wt", "coupling", "value", "strength")
-_NO_NODE = re.compile(r"|unnamed0|edge|edgeid|weight|time|timestamp|date|year")
-_ROW_NUMBER = re.compile(r"x|id|index|row|no")
-# Headings that go in pairs, such as gene1 and gene2.
-_PAIR = re.compile(r"(.*)(?:0 \1[1]|1 \1[2]|a \1b|i \1j|u \1v|x \1y|start \1end)")
 _NOUNS = re.compile(r"(node|vertex|id|var|col|column|name|gene|protein|user|person|item)+")
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The names of the columns of an edge list, and which of them hold the two ends."""
-
-    names: list[str]
-    source: int = 0
-    target: int = 1
-
-    def find(self, *wanted: str) -> int | None:
-        """The column, other than the ends, with the first of the `wanted` names."""
-        others = {key(self.names[j]): j for j in self.others}
-        return next((others[name] for name in wanted if name in others), None)
-
-    @property
-    def others(self) -> list[int]:
-        """The named columns besides the ends."""
-        ends = (self.source, self.target)
-        return [j for j, name in enumerate(self.names) if name and j not in ends]
-
-    @property
-    def weight(self) -> int | None:
-        """The column that is called a weight."""
-        return self.find(*_WEIGHTS)
-
-
-def key(name: str) -> str:
-    """A column's name without its case and punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-def named_ends(names: list[str]) -> tuple[int, int] | None:
-    """The columns that are called source and target, or the like."""
-    keys = list(map(key, names))
-    for source, target in [("source", "target"), ("from", "to"), (_SOURCE, _TARGET)]:
-        tails, heads = (
-            [j for j, k in enumerate(keys) if re.fullmatch(p, k)] for p in (source, target)
-        )
-        if tails and heads:
-            return tails[0], heads[0]
-    return None
 
 
 def split_header(table: Table, *, trust: bool) -> tuple[Columns | None, Table]:
@@ -76,14 +23,14 @@ def split_header(table: Table, *, trust: bool) -> tuple[Columns | None, Table]:
     rows = [table.row(k) for k in range(min(len(table), SAMPLE + MAX_PREAMBLE))]
     for k, row in enumerate(rows[:MAX_PREAMBLE]):
         if named_ends(row) and _is_header(table, rows, k):
-            return _columns(row, table[k + 1 :]), table[k + 1 :]
+            return columns_of(row, table[k + 1 :]), table[k + 1 :]
     start = 0
     while start < min(len(rows) - 1, MAX_PREAMBLE) and _is_preamble(table, rows, start, trust):
         start += 1
     body = table[start:]
     comment = table.preamble().strip('"').rstrip().rpartition("\n")[2].lstrip("#% ")
     commented = [name for name in re.split(r"[\s,;]+", comment) if name]
-    if start and (columns := _columns(rows[start - 1], body)).names and _fits(columns, body):
+    if start and (columns := columns_of(rows[start - 1], body)).names and _fits(columns, body):
         return columns, body
     if named_ends(commented) == (0, 1) and len(commented) == body.widths[0]:
         return Columns(commented), body
@@ -96,34 +43,6 @@ def _fits(columns: Columns, body: Table) -> bool:
         return len(columns.names) >= max(2, body.widths[0]) and sum(map(bool, columns.names)) > 1
     telling = columns.weight is not None or columns.source > 0
     return telling and len(columns.names) == body.widths[0]
-
-
-def _columns(names: list[str], body: Table) -> Columns:
-    if len(body) and (body.widths == len(names) + 1).all() and _counts_rows(body):
-        names = ["", *names]  # R's write.table has no heading over its row names
-    if ends := named_ends(names):
-        return Columns(names, *ends)
-    first = 0
-    while first + 2 < len(names) and _is_aside(names[first:], body.after(first)):
-        first += 1
-    return Columns(names, first, first + 1)
-
-
-def _is_aside(names: list[str], body: Table) -> bool:
-    """Whether the first of these columns comes before the ends, as a year or a row number does."""
-    first, second, third = map(key, names[:3])
-    if not _ROW_NUMBER.fullmatch(first) or third in _WEIGHTS:
-        return bool(_NO_NODE.fullmatch(first))
-    rows = body[body.widths > 2][:SAMPLE]
-    tails, heads = (set(rows.columns(j).texts("replace")) for j in (1, 2))
-    return bool(_PAIR.fullmatch(f"{second} {third}") or (tails & heads and _counts_rows(rows)))
-
-
-def _counts_rows(body: Table) -> bool:
-    """Whether the first column has a different whole number in each row, as an index has."""
-    if not all(text.isdigit() for text in body[:SAMPLE].columns(0).texts("replace")):
-        return False
-    return len(np.unique(body.columns(0).floats())) == len(body)
 
 
 def _is_header(table: Table, rows: list[list[str]], k: int) -> bool:
@@ -169,11 +88,10 @@ def _judge(row: list[str], later: list[list[str]], rest: Table) -> bool | None:
     width = max(map(len, typical), key=list(map(len, typical)).count)
     numeric = [all(_is_numeric(other[j : j + 1]) for other in typical) for j in range(width)]
     below = [cell for other in later for cell in other[:2]]
-    if not row[0] and len(row) > 2 and _counts_rows(rest):
+    if not row[0] and len(row) > 2 and counts_rows(rest):
         return True
-    if _is_numeric(row[:2]):  # pandas calls its columns 0, 1, 2 if they have no names
-        unnamed = row == list(map(str, range(width))) and not any(map(is_number, below))
-        return unnamed and not _recur(row[:2], rest)
+    if _is_numeric(row[:2]):
+        return row == list(map(str, range(width))) and _judge_unnamed(row, later, rest)
     # In a title such as "Network 7", the number is no sign of an edge.
     numbered = all(numeric[:2]) or len(row) != width
     if _recur([x for x in row[:2] if not (numbered and is_number(x))], rest):
@@ -189,12 +107,27 @@ def _judge(row: list[str], later: list[list[str]], rest: Table) -> bool | None:
     weights = [cell for cell, number in zip(row[2:], numeric[2:], strict=True) if number]
     if weights:
         return any(cell[:1].isalpha() and _is_word(cell) for cell in weights)
-    if len(later) == 1:
+    if len(later) == 1 or row[-1].startswith("{"):
         return False
     if _is_pair(later[0], below[2:]) and not alike:
         return None
-    odd = (len(rest) >= 10 or not alike) and _has_no_lone_edge(rest) if words else numbered
-    return None if odd and any(map(_is_word, row[:2])) else False
+    if not words:
+        return None if numbered and any(map(_is_word, row[:2])) else False
+    spelt_out = all(len(label) > 1 and label.isalpha() for label in row[:2])
+    stands_out = not alike or ((spelt_out or len(rest) >= 10) and _has_no_lone_edge(rest))
+    return None if stands_out else False
+
+
+def _judge_unnamed(row: list[str], later: list[list[str]], rest: Table) -> bool | None:
+    """`_judge` for the row 0, 1, 2, …, which pandas writes over columns that have no names."""
+    if not any(is_number(cell) for other in later for cell in other[:2]):
+        return not _recur(row[:2], rest)
+    if rest.cells.separator == " " or len(later) < 2:
+        return False
+    real_weights = len(row) > 2 and all("." in "".join(other[2:3]) for other in later)
+    return (
+        None if real_weights or (not _recur(row[:2], rest) and _has_no_lone_edge(rest)) else False
+    )
 
 
 def _is_word(text: str) -> bool:
@@ -203,7 +136,7 @@ def _is_word(text: str) -> bool:
 
 def _is_pair(row: list[str], below: list[str]) -> bool:
     """Whether `row` starts with two headings such as gene1, gene2, unlike the labels `below`."""
-    pair = _PAIR.fullmatch(" ".join(map(key, row[:2])))
+    pair = PAIR.fullmatch(" ".join(map(key, row[:2])))
     if not pair:
         return row[:1] == row[1:2] and bool(_NOUNS.fullmatch(key(row[0])))
     if not pair[1]:

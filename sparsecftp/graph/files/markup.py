@@ -12,7 +12,7 @@ from xml.parsers import expat
 from sparsecftp.errors import InputError
 from sparsecftp.graph.files.cells import error_at, is_number, to_float
 from sparsecftp.graph.files.edges import Edges
-from sparsecftp.graph.files.records import Edge, Node, from_records
+from sparsecftp.graph.files.records import Edge, Node, distinct_names, from_records
 
 _NUMERIC = {"int", "integer", "long", "short", "byte", "float", "double", "bigdecimal"}
 
@@ -52,7 +52,10 @@ class _Schema:
 
 
 def read_markup(content: bytes) -> Edges:
-    """The one graph of a GraphML or GEXF document. Nodes take their ids as labels."""
+    """The one graph of a GraphML or GEXF document.
+
+    Nodes take their ids as labels; or their names, where the ids are igraph's n0, n1, …
+    """
     root, elements = _parse(content)
     graphs = root.find("graph")
     if root.tag not in ("graphml", "gexf") or len(graphs) != 1:
@@ -62,7 +65,10 @@ def read_markup(content: bytes) -> Edges:
     for element in elements.get("hyperedge", [])[:1]:
         raise error_at(element.line, "a hyperedge is not an edge; replace it with edges")
     reader = _graphml if root.tag == "graphml" else _gexf
-    return from_records(*reader(graphs[0], elements))
+    nodes, edges = reader(graphs[0], elements)
+    names = distinct_names([node.attributes.get("name") for node in nodes])
+    counted = all(node.id == f"n{k}" for k, node in enumerate(nodes))
+    return from_records(nodes, edges, names if counted else None)
 
 
 def _graphml(graph: _Element, elements: dict[str, list[_Element]]) -> tuple[list[Node], list[Edge]]:
@@ -98,7 +104,8 @@ def _gexf(graph: _Element, elements: dict[str, list[_Element]]) -> tuple[list[No
         for element in elements.get(kind, []):
             values = [x.fields for group in element.find("attvalues") for x in group.children]
             pairs = [(x.get("for", x.get("id", "")), x.get("value", "")) for x in values]
-            if sum(id_ == "weight" for id_, _ in pairs) > 1:
+            titles = [schemas[kind].declared.get(id_, [id_])[0].lower() for id_, _ in pairs]
+            if titles.count("weight") > 1:
                 raise error_at(element.line, "the weight changes over time; export one moment")
             own = {name: x for name in ("label", "weight") if (x := element.fields.get(name))}
             yield element, schemas[kind].read(pairs) | own

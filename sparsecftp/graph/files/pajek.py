@@ -26,6 +26,10 @@ def read_pajek(text: bytes) -> Edges:
         raise InputError("line 1: a Pajek file starts with a line such as '*Vertices 5'; add it")
     n, left = sizes[0], sizes[1] if len(sizes) > 1 else 0
     limits.require_graph(n)
+    if 0 < n <= left:
+        raise sections[0][1].error(0, f"the first mode has {left} of {n} vertices; correct one")
+    if not n:
+        raise sections[0][1].error(0, "the network has no nodes; check that it was saved in full")
     vertices = sections[0][1][1:]
     if len(sections) == 1:
         require_count(vertices, len(vertices) or n, n, "vertices")

@@ -43,6 +43,9 @@ _FOREIGN = {
     "Graphviz": rb"(\s*+(//|/\*|#).*\n)*+\s*(strict )?(di)?graph\b[^\n{]*\s*\{\s",
     "UCINET DL": rb"\s*dl[\s,]+n\s*=",
     "GDF": rb"\s*nodedef>",
+    "DIMACS formula": rb"(\s*+c.*\n)*+\s*p\s+w?cnf\s",
+    "neighbour list": rb"(#.*\n)*+(\d+:[ \t]+\d|\S+ \d+\r?\n\S+ \{)",
+    "Python list": rb"\s*[\[(]\d+, ?\d+[\])],?\r?\n",
     "HTML": rb"\s*<(!doctype html|html)",
     "Git LFS pointer": rb"version \S+git-lfs",
 }
@@ -78,8 +81,7 @@ def read_graph(path: PathLike, *, directed: bool = False, format: str | None = N
         format = checks.choice(str(format).lower(), "format", FORMATS)
         format = _ALIASES.get(format, format)
     with reading(path) as content:
-        named_metis = bool({".graph", ".metis"} & set(Path(str(path).lower()).suffixes))
-        graph = _read(content, format, directed, named_metis)
+        graph = _read(content, format, directed, set(Path(str(path).lower()).suffixes))
         if not len(graph):
             raise InputError("the graph has no nodes; check that the file was written in full")
         return graph
@@ -95,11 +97,11 @@ def read_square(content: bytes) -> tuple[Sequence[Hashable] | None, Any]:
     return dense.read_matrix(read_table(text))
 
 
-def _read(content: bytes, format: str | None, directed: bool, named_metis: bool) -> Graph:
+def _read(content: bytes, format: str | None, directed: bool, endings: set[str]) -> Graph:
     if format == "npz" or (format is None and content.startswith(arrays.MAGIC)):
         return _from_matrix(None, arrays.read_array(content), directed)
     if format is None:
-        _refuse_foreign(content[:_TOP])
+        _refuse_foreign(content[:_TOP], endings)
     if format in ("graphml", "gexf") or (format is None and _XML.match(content)):
         return markup.read_markup(content).to_graph(directed)
     text = as_text(content)
@@ -107,7 +109,7 @@ def _read(content: bytes, format: str | None, directed: bool, named_metis: bool)
         if format == name or (format is None and announces(text[:_TOP])):
             return read(text).to_graph(directed)
     table = split(text) if format == "metis" else read_table(text)
-    kind = format or _kind_of_table(table, named_metis)
+    kind = format or _kind_of_table(table, endings)
     if kind == "matrix":
         return _from_matrix(*dense.read_matrix(table), directed)
     if kind == "edgelist":
@@ -115,15 +117,19 @@ def _read(content: bytes, format: str | None, directed: bool, named_metis: bool)
     return (metis.read_metis if kind == "metis" else counted.read_gset)(table).to_graph(directed)
 
 
-def _kind_of_table(table: Table, named_metis: bool) -> str:
-    if metis.is_metis(table, named_metis):
+def _kind_of_table(table: Table, endings: set[str]) -> str:
+    if metis.is_metis(table, named=bool(endings & {".graph", ".metis"})):
         return "metis"
     if dense.is_matrix(table):
         return "matrix"
     return "gset" if counted.is_gset(table) else "edgelist"
 
 
-def _refuse_foreign(top: bytes) -> None:
+def _refuse_foreign(top: bytes, endings: set[str]) -> None:
+    if top[257:].startswith((b"ustar\0", b"ustar  \0")):
+        raise InputError("this is a tar archive; unpack it, and give the graph's file")
+    if endings & {".lgl", ".adjlist"}:  # their content can pass for an edge list
+        raise InputError("this is a neighbour list file; give an edge list or GraphML instead")
     for name, pattern in _FOREIGN.items():
         if re.match(pattern, top, re.IGNORECASE):
             raise InputError(f"this is a {name} file; give an edge list or GraphML instead")

@@ -59,6 +59,12 @@ def from_records(nodes: list[Node], edges: list[Edge], names: list[str] | None =
     )
 
 
+def distinct_names(names: Sequence[Any]) -> list[str] | None:
+    """`names`, if each node has a text of its own."""
+    texts = {name for name in names if isinstance(name, str) and name}
+    return list(names) if len(texts) == len(names) else None
+
+
 def _columns(records: Sequence[Node | Edge]) -> dict[str, Sequence[Any]]:
     names = {name: None for record in records for name in record.attributes}
     return {name: [record.attributes.get(name) for record in records] for name in names}
@@ -75,4 +81,9 @@ def _weights(edges: list[Edge], numeric: list[str]) -> tuple[np.ndarray, tuple[s
         weights[k] = weight = to_float(value) if isinstance(value, str) else value
         if not math.isfinite(weight):
             raise error_at(edge.line, not_a_number("weight", str(value)))
+    if numeric and name not in present:
+        names = ", ".join(map(repr, numeric))
+        return weights, (
+            f"no attribute is called weight, so every weight is 1; weight= can name {names}",
+        )
     return weights, ("took the weights from the attribute 'value'",) * (name == "value")
