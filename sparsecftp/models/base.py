@@ -164,13 +164,19 @@ class Model(ABC):
 
     def encode(self, values: np.ndarray, name: str) -> np.ndarray:
         """The position in `self.values` of each of `values`."""
-        known = np.isin(values, self.values)
+        if values.dtype == self.values.dtype == np.int8:  # as draws are, so a table pays
+            table = np.full(256, -1, self.code_type)
+            table[self.values.view(np.uint8)] = np.arange(len(self.values))
+            codes = table[values.view(np.uint8)]
+            known = codes >= 0
+        elif (known := np.isin(values, self.values)).all():
+            codes = np.searchsorted(self.values, values).astype(self.code_type)
         if not known.all():
             shown = np.array2string(self.values, threshold=8, separator=", ")
             raise InputError(
                 f"{name} has the value {values[~known].tolist()[0]!r}, but the values are {shown}"
             )
-        return np.searchsorted(self.values, values).astype(self.code_type)
+        return codes
 
     @property
     def coding(self) -> Coding:

@@ -12,7 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from sparsecftp.graph.union_find import union
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import kernel, u32
+
+_ROWS_AT_ONCE = 1024
 
 
 class Binary(NamedTuple):
@@ -59,9 +61,11 @@ class Pairwise:
 
     def log_weight(self, codes: np.ndarray) -> np.ndarray:
         """The log-weight of each row of `codes`."""
-        out = np.empty(len(codes))
-        _log_weight(self.arrays, np.ascontiguousarray(codes), out)
-        return out + self.offset
+        out = np.full(len(codes), self.offset)
+        for first in range(0, len(codes), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            _log_weight(self.arrays, codes[rows].T.copy(), out[rows])
+        return out
 
     def restricted(self, sites: np.ndarray) -> "Pairwise":
         """The law of `sites` with all other sites deleted, and no offset."""
@@ -133,24 +137,17 @@ class Pairwise:
         return Binary(self.adjacency, float(high + low - 2 * mixed), bias)
 
 
-@inline
-def log_weight_of(law: tuple[np.ndarray, ...], s: np.ndarray, first: int, last: int) -> float:
-    """The terms of the log-weight of codes `s` that first … last − 1 add to the earlier sites."""
-    starts, neighbours, weights, interaction, activity, row = law
-    total = 0.0
-    for v in range(first, last):
-        total += activity[row[v], s[v]]
-        for k in range(starts[v], starts[v + 1]):
-            if neighbours[k] > v:
-                break
-            total += weights[k] * interaction[s[neighbours[k]], s[v]]
-    return total
-
-
 @kernel
-def _log_weight(law: tuple[np.ndarray, ...], codes: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(codes)):
-        out[i] = log_weight_of(law, codes[i], 0, codes.shape[1])
+def _log_weight(law: tuple[np.ndarray, ...], columns: np.ndarray, out: np.ndarray) -> None:
+    """Add the log-weight of each column of codes. Going through the graph once serves them all."""
+    starts, neighbours, weights, interaction, activity, row = law
+    for v in range(len(columns)):
+        for i in range(len(out)):
+            out[i] += activity[u32(row[v]), u32(columns[v, i])]
+        for k in range(starts[v], starts[v + 1]):
+            u, weight = u32(neighbours[k]), weights[k]
+            for i in range(len(out) if u < v else 0):
+                out[i] += weight * interaction[u32(columns[u, i]), u32(columns[v, i])]
 
 
 @kernel

@@ -37,8 +37,6 @@ def save(
 
 def load(path: Path) -> tuple[Origin, np.ndarray, np.ndarray]:
     """The origin, values and horizons. Without a record that fits, the labels and values alone."""
-    import pandas as pd
-
     data, record = path.read_bytes(), None
     if _record_path(path).exists():
         record = read_record(_record_path(path).read_bytes())
@@ -47,16 +45,21 @@ def load(path: Path) -> tuple[Origin, np.ndarray, np.ndarray]:
                 f"it is not what {_record_path(path).name} describes, so it was changed or cut "
                 "short (remove that file to read the table as it stands)"
             )
-    dtype = None if record is None else np.dtype(record["dtype"])
-    kind = "" if dtype is None else dtype.kind
-    # As text, reals too come back to the last bit.
-    options: dict[str, Any] = {"dtype": object, "na_filter": False} if kind in set("Ufc") else {}
-    frame = pd.read_csv(io.BytesIO(data), **options)
-    values = np.asarray((frame.map(_unescaped) if kind == "U" else frame).to_numpy(), dtype)
+    lines = io.StringIO(data.decode("utf-8-sig"), newline="")
+    labels = [_unescaped(cell) for cell in next(csv.reader(lines), [])]
     if record is None:
-        return Origin(list(map(_unescaped, frame.columns))), values, np.full(len(values), -1)
+        import pandas as pd
+
+        values = pd.read_csv(lines, header=None).to_numpy()
+        return Origin(labels), values, np.full(len(values), -1)
+    dtype = np.dtype(record["dtype"])
+    if dtype.kind in "iufc" and 0 not in record["shape"]:
+        values = np.loadtxt(lines, dtype, delimiter=",")
+    else:
+        values = np.array([[_unescaped(cell) for cell in row] for row in csv.reader(lines)], str)
+        values = values == "True" if dtype.kind == "b" else values
     horizon = np.array(record["horizon"], np.int64)
-    return Origin.from_record(record), values.reshape(record["shape"]), horizon
+    return Origin.from_record(record), values.astype(dtype).reshape(record["shape"]), horizon
 
 
 def _record_path(path: Path) -> Path:

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsecftp.jit import inline, kernel, u32, u64
 from sparsecftp.models.base import Model
-from sparsecftp.models.pairwise import Pairwise, log_weight_of
+from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.rng import stream, uniform
 
 _ROWS_AT_ONCE = 2**16
@@ -100,6 +100,17 @@ def _list_codes(q: int, first: int, out: np.ndarray) -> None:
         write_digits(first + i, q, out[i], 0, out.shape[1])
 
 
+@inline
+def _added_by(law: tuple, s: np.ndarray, v: int) -> float:
+    """The terms of the log-weight that site v adds to those of the earlier sites."""
+    starts, neighbours, weights, interaction, activity, row = law
+    total = activity[row[v], s[v]]
+    for k in range(starts[v], starts[v + 1]):
+        if neighbours[k] < v:
+            total += weights[k] * interaction[s[neighbours[k]], s[v]]
+    return total
+
+
 @kernel
 def _list_weights(law: tuple, starts: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
     q, codes, before = len(law[3]), np.zeros(starts[-1], np.int16), np.zeros(starts[-1] + 1)
@@ -108,7 +119,7 @@ def _list_weights(law: tuple, starts: np.ndarray, offsets: np.ndarray, out: np.n
         before[changed] = 0.0  # the log-weight of the sites before each
         for i in range(offsets[g], offsets[g + 1]):
             for v in range(changed, last):
-                before[v + 1] = before[v] + log_weight_of(law, codes, v, v + 1)
+                before[v + 1] = before[v] + _added_by(law, codes, v)
             out[i], changed = before[last], last - 1
             while changed > starts[g] and codes[changed] == q - 1:
                 codes[changed], changed = 0, changed - 1

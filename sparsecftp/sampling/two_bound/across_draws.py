@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsecftp.jit import i64, inline, kernel, u64
-from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select, store, view
+from sparsecftp.jit.vector import (
+    LANES,
+    convert,
+    full,
+    load,
+    lowest_bit,
+    prefetch,
+    select,
+    store,
+    view,
+)
 from sparsecftp.rng import skip, word
 from sparsecftp.sampling.lanes import GROUP, GROUPS, block_streams
 from sparsecftp.sampling.two_bound import update
@@ -13,6 +23,8 @@ from sparsecftp.sampling.two_bound.scan import NARROW_DEGREE, PATTERN_DEGREE, TA
 from sparsecftp.sampling.two_bound.update import UNDECIDED, Lane
 
 _ONE = u64(1)
+# A larger state is fetched a chunk at a time, so that its cache misses overlap.
+_CACHED_BYTES, _PREFETCHED_DEGREE = 2**24, 30
 
 
 class _Sweep(NamedTuple):
@@ -40,6 +52,9 @@ def _sweep(scan: Scan, sweep: _Sweep) -> None:
     for c in range(len(scan.chunks) - 1):
         first, last = i64(scan.chunks[c]), i64(scan.chunks[c + 1])
         degree = i64(scan.starts[first + 1] - scan.starts[first])
+        if len(sweep.known) > _CACHED_BYTES and degree <= _PREFETCHED_DEGREE:
+            for k in range(scan.starts[first], scan.starts[last]):
+                prefetch(sweep.known, LANES * i64(scan.entries[k]))
         if degree > scan.paged_degree:
             for p in range(first, last):
                 _update_by_odds(scan, sweep, p)
