@@ -3,13 +3,21 @@
 import uuid
 from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import contextmanager
 from itertools import islice
 from threading import Event
 from typing import Any
 
-from sparsecftp.errors import InputError
+from sparsecftp.errors import InputError, SparseCFTPError
 
 # job(indices, stop) is a pure function of the indices. It gives up soon after `stop` is set.
 Job = Callable[[range, Event], Any]
@@ -77,7 +85,7 @@ def on_executor(
         while running:
             for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
                 number, task = running.pop(future)
-                if (result := future.result()) is None:
+                if (result := _result(future)) is None:
                     running[executor.submit(_run, name, job, task.start, task.stop)] = number, task
                     window = max(window - 1, 1)
                 else:
@@ -90,6 +98,16 @@ def on_executor(
         for future in running:
             future.cancel()
         _jobs.pop(name, None)
+
+
+def _result(future: Future) -> Any:
+    try:
+        return future.result()
+    except (CancelledError, BrokenExecutor) as error:
+        raise SparseCFTPError(
+            f"the executor stopped ({type(error).__name__}); check the cluster and start again, "
+            "which carries on if the run streams to a file"
+        ) from error
 
 
 def _run(name: str, job: Job | None, start: int, stop: int) -> tuple[Any] | None:

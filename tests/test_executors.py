@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -36,6 +37,12 @@ def test_a_pool_of_processes_is_sent_the_graph_only_a_few_times(monkeypatch):
 def test_an_error_in_a_task_reaches_the_caller():
     with ThreadPoolExecutor(2) as pool, pytest.raises(ZeroDivisionError):
         sc.sample(MODEL, 500, executor=pool, observe=lambda block: 1 // 0)
+
+
+def test_an_executor_that_breaks_is_named():
+    pool = ThreadPoolExecutor(1, initializer=lambda: time.sleep(0.2) or 1 // 0)
+    with pytest.raises(sc.SparseCFTPError, match="executor stopped"):
+        sc.sample(MODEL, 64, executor=pool)
 
 
 def test_a_dask_cluster_that_loses_a_worker(tmp_path, monkeypatch):

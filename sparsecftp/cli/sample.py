@@ -16,7 +16,7 @@ from sparsecftp.cli.report import Report
 from sparsecftp.cli.subject import Subject
 from sparsecftp.errors import InputError
 from sparsecftp.sampling import sample
-from sparsecftp.storage import Samples
+from sparsecftp.storage import Samples, pending_seed
 
 # The summary reads no more of a file than this many values.
 _SUMMARISED = 2**24
@@ -33,6 +33,7 @@ def run(options: Namespace) -> Report:
         )
     chain = subject.chains(None)[0]  # that of a model is its Gibbs sampler, which stands for it
     source = subject.model if subject.is_model else chain
+    resumed = options.out and pending_seed(options.out) is not None
     began = time.perf_counter()
     with _cluster(options.scheduler) as executor:
         draws = sample(
@@ -65,7 +66,7 @@ def run(options: Namespace) -> Report:
         ("draws", f"{len(draws):,} exact, by {draws.method}, in {seconds:.3g} s"),
         ("seed", str(draws.seed)),
         *_summary(draws, options),
-        ("saved", options.out),
+        ("saved", options.out and options.out + ", carrying on from an unfinished run" * resumed),
         ("picture", options.plot),
     ]
     return Report(fields, lines)

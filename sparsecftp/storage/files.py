@@ -1,5 +1,6 @@
 """Files that are whole or absent, and arrays that pass through memory a piece at a time."""
 
+import glob
 import math
 import os
 import uuid
@@ -47,6 +48,14 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Remove what `replacing` has left of `path`, or of a record beside it, when it was killed."""
+    path = path.resolve()
+    for name in (path.name, f"{path.name}.json"):
+        for draft in path.parent.glob(f".{glob.escape(name)}.{'[0-9a-f]' * 8}.tmp"):
+            draft.unlink()
 
 
 def sync(file: IO[bytes]) -> None:

@@ -36,8 +36,8 @@ def checked_path(path: str | os.PathLike) -> Path:
 
 
 def require_storable(dtype: np.dtype) -> None:
-    """Refuse Python objects, which could only be pickled."""
-    if dtype.hasobject:
+    """Refuse what some format could not hold, such as Python objects."""
+    if dtype.kind not in "biufcU":
         raise InputError(
             "only numbers and text can be saved; turn the draws into those with observe="
         )

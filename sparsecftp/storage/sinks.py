@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from sparsecftp import limits
 from sparsecftp.errors import InputError
 from sparsecftp.storage import formats
+from sparsecftp.storage.files import remove_drafts
 from sparsecftp.storage.journal import Journal, journal_path, read_header
 from sparsecftp.storage.origin import Origin
 from sparsecftp.storage.samples import Samples, load_samples
@@ -69,7 +70,9 @@ class OnDisk:
         run = {"seed": origin.seed, "model": model, "method": origin.method, "first": origin.first}
         self._journal = journal = Journal(journal_path(self._path), run)
         try:
-            first, stored = origin.first, origin.first + min(journal.count, size)
+            if journal.count > size:
+                raise journal.refusal(f"size: it has {journal.count:,} draws already")
+            first, stored = origin.first, origin.first + journal.count
             resume = max(first, stored // batch * batch)
             ends = (
                 range(first, (first // batch + 1) * batch),
@@ -99,13 +102,16 @@ class OnDisk:
                     f"the rows changed their type from {stored.dtype} to {rows.dtype}; "
                     "have observe give one type"
                 )
-        self._journal.append(rows, horizons)
+        with self._naming_the_file():
+            self._journal.append(rows, horizons)
 
     def finish(self) -> Samples:
         """Write the file, and give its draws, which stay on disk."""
         journal = self._journal
-        journal.commit()
-        formats.save(self._path, self._origin, journal.column("values"), journal.column("horizon"))
+        with self._naming_the_file():
+            journal.commit()
+            remove_drafts(self._path)  # of a run that was killed here; the journal's lock is ours
+            formats.save(self._path, self._origin, *map(journal.column, ("values", "horizon")))
         if self._path.suffix.lower() == ".csv":  # text cannot be mapped, but the journal can
             records = journal.mapped()
             known = self._origin.origin_fields
@@ -120,6 +126,14 @@ class OnDisk:
     def close(self) -> None:
         """Keep what has been drawn, for the next run to carry on from."""
         self._journal.close()
+
+    @contextlib.contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            advice = "the draws so far are kept, so make room and start the run again"
+            raise OSError(error.errno, f"{error.strerror}; {advice}", str(self._path)) from None
 
 
 def pending_seed(path: str | os.PathLike) -> int | None:

@@ -56,6 +56,7 @@ def test_a_run_carries_on_to_the_same_bytes(suffix, tmp_path):
         ({"model_or_chain": sc.Ising(sc.lattice(20, 80), beta=0.2)}, "model"),
         ({"method": "cluster"}, "method"),
         ({"first": 1}, "first"),
+        ({"size": 1}, "size"),
         ({"observe": lambda s: s.mean(axis=1)}, "observe"),
         ({"observe": None}, "observe"),
     ],
@@ -100,9 +101,11 @@ def test_a_killed_run_carries_on(tmp_path):
     assert not path.exists()
     with (tmp_path / "a.npy.partial").open("ab") as journal:
         journal.write(b"half a record")
+    (tmp_path / ".a.npy.0123abcd.tmp").touch()
     for target in path, whole:
         sc.sample(MODEL, SIZE, rng=1, out=target, observe=lambda block: block)
     assert path.read_bytes() == whole.read_bytes()
+    assert set(tmp_path.iterdir()) == {path, whole}
 
 
 @pytest.mark.parametrize(
@@ -114,6 +117,7 @@ def test_a_full_disk_leaves_the_old_file(call, tmp_path):
     limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))"
     result = run(f"draws = sc.sample(model, 5000)\n{limit}\n{call}", path)
     assert "OSError" in result.stderr
+    assert ("start the run again" in result.stderr) == ("out=" in call)
     assert path.read_bytes() == b"earlier results"
     assert {file.name for file in tmp_path.iterdir()} <= {"a.npz", "a.npz.partial"}
     assert np.array_equal(sc.sample(MODEL, SIZE, rng=1, out=path), sc.sample(MODEL, SIZE, rng=1))
