@@ -60,8 +60,7 @@ def _run_pairwise(law: tuple[np.ndarray, ...], run: _Run, first: int, last: int)
     for batch in range(first, last, _BATCH):
         # On a big graph each update waits for memory. Reading ahead lets those waits overlap.
         for k in range(_BATCH):
-            v, numbers[k] = site_at(origin, batch + k, len(run.codes), run.systematic)
-            sites[k] = v
+            sites[k], numbers[k] = site_at(origin, batch + k, len(run.codes), run.systematic)
         for v in sites:
             if starts[v] < len(weights):
                 scratch[0] += neighbours[starts[v]] + weights[starts[v]] + row[v] + run.codes[v]

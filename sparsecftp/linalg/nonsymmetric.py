@@ -5,7 +5,7 @@ So each solver measures that sensitivity, and reports it as the error.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import orth
@@ -16,6 +16,7 @@ from sparsecftp.linalg.bracket import EPS
 _WANTED = 6
 _POWER = 23
 
+Operator: TypeAlias = LinearOperator | np.ndarray
 Score = Callable[[np.ndarray], np.ndarray]
 
 
@@ -44,7 +45,7 @@ def dense_outer(matrix: np.ndarray, score: Score) -> Outer:
     return Outer(values, best, margin * moved + 2 * EPS * n**0.5 * abs(best), vector)
 
 
-def arnoldi_outer(operator: LinearOperator, score: Score, products: int) -> Outer | None:
+def arnoldi_outer(operator: Operator, score: Score, products: int) -> Outer | None:
     """A few eigenvalues, on which independent runs from the left and the right must agree."""
     for power, restarts in ((1, 12), (_POWER, products // (30 * _POWER))):
         try:
@@ -61,9 +62,7 @@ def arnoldi_outer(operator: LinearOperator, score: Score, products: int) -> Oute
     return None
 
 
-def invariant_basis(
-    operator: LinearOperator, count: int, restarts: int | None, seed: int
-) -> np.ndarray:
+def invariant_basis(operator: Operator, count: int, restarts: int | None, seed: int) -> np.ndarray:
     """A real orthonormal basis for `count` outermost eigenvalues. Repeats may be missed."""
     n, rng = operator.shape[0], np.random.default_rng(seed)
     room = min(n, max(36, 3 * count))
@@ -73,15 +72,16 @@ def invariant_basis(
 
 
 def _eigenpairs(
-    operator: LinearOperator, power: int, restarts: int, seed: int
+    operator: Operator, power: int, restarts: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A power spreads out the moduli where many eigenvalues crowd the rim of a disc."""
     x, log_growth = np.random.default_rng(seed).standard_normal(operator.shape[0]), 0.0
     for _ in range(power):  # ARPACK's test of convergence is relative only near the scale of 1
         x = operator @ (x / np.linalg.norm(x)) + 1e-100
         log_growth += np.log(np.linalg.norm(x)) / power
-    basis = invariant_basis(
-        (np.exp(-log_growth) * operator) ** power, _WANTED, max(restarts, 12), seed
-    )
+    scaled = np.exp(-log_growth) * operator
+    dense = isinstance(scaled, np.ndarray)
+    raised = np.linalg.matrix_power(scaled, power) if dense else scaled**power
+    basis = invariant_basis(raised, _WANTED, max(restarts, 12), seed)
     values, weights = np.linalg.eig(basis.T @ (operator @ basis))
     return values, basis @ weights

@@ -18,7 +18,7 @@ from sparsecftp.chains.base import linear_operator
 from sparsecftp.chains.structure import merge_equal_rows
 from sparsecftp.linalg.bracket import EPS, Bracket, around, tightest
 from sparsecftp.linalg.elimination import Band, Elimination
-from sparsecftp.linalg.nonsymmetric import Outer, Score, arnoldi_outer, dense_outer
+from sparsecftp.linalg.nonsymmetric import Operator, Outer, Score, arnoldi_outer, dense_outer
 from sparsecftp.spectral.modes import completed, is_trusted
 from sparsecftp.spectral.spectrum import Spectrum
 
@@ -81,9 +81,11 @@ class Irreversible(Spectrum):
         return np.exp(np.maximum(self._chain.log_stationary, -650) / 2)
 
     @cached_property
-    def _deflated(self) -> LinearOperator:
-        full = not isinstance(self._chain, SweepChain) and self._chain.matrix.nnz > self._n**2 / 4
-        operator = self._chain.matrix.toarray() if full else self._chain.operator
+    def _deflated(self) -> Operator:
+        if not isinstance(self._chain, SweepChain) and self._chain.matrix.nnz > self._n**2 / 16:
+            matrix = self._chain.matrix.toarray()  # its powers are cheap to form
+            return self._scaled(matrix.dot, matrix.T.dot) @ np.eye(self._n)
+        operator = self._chain.operator
         return self._scaled(operator.dot, operator.T.dot)
 
     def _scaled(self, right: Score, left: Score) -> LinearOperator:
@@ -100,7 +102,7 @@ class Irreversible(Spectrum):
             self._n, lambda x: apply(right, root, x), lambda x: apply(left, inverse, x)
         )
 
-    def _solve(self, operator: LinearOperator, score: Score, dense: bool) -> Outer | None:
+    def _solve(self, operator: Operator, score: Score, dense: bool) -> Outer | None:
         if dense:
             return dense_outer(operator @ np.eye(self._n), score)
         allowance = self._n**3 if self._n <= limits.MAX_DENSE_STATES else limits.MAX_SOLVER_WORK
