@@ -1,8 +1,6 @@
 """How far a chain is from its stationary law after t steps, in total variation.
 
-    d(t) = max_x ‖P^t(x, ·) − π‖        d̄(t) = max_{x, y} ‖P^t(x, ·) − P^t(y, ·)‖ = τ(P^t)
-
-The deviation from π is stepped in place of the law itself, so a tiny distance keeps its digits.
+d(t) = max_x ‖P^t(x, ·) − π‖        d̄(t) = max_{x, y} ‖P^t(x, ·) − P^t(y, ·)‖ = τ(P^t)
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +15,13 @@ from scipy.special import logsumexp
 from sparsecftp import checks, limits
 from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.convergence import powers
+from sparsecftp.convergence.deviations import (
+    SMALLEST,
+    Deviations,
+    entries_in_a_step,
+    from_start,
+    steps_worth_taking,
+)
 from sparsecftp.convergence.listed import best_slem
 from sparsecftp.convergence.order import order_length
 from sparsecftp.convergence.results import Result
@@ -24,8 +29,6 @@ from sparsecftp.errors import InputError
 from sparsecftp.threads import Team
 
 _ONE_START = "give start= for the distance from one state, or take the bounds of mixing_time"
-_SMALLEST = 1e-290
-_WORK_OF_A_CALL = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,12 +103,12 @@ def distance(
     limits.require(steps, limits.MAX_DISTANCE_STEPS, "steps", "dobrushin takes any one t")
     if start is None:
         _require_affordable(require_chain(chain), steps)
-        origin = np.zeros(chain.n_states)
-        d = _curve((powers.distances_from(x, origin).max() for x in _deviations(chain)), steps)
+        later = Deviations(chain, Team(workers)).advance(steps)
+        d = np.append(1 - chain.stationary.min(), later)
         log_ratio = -chain.log_stationary.min()
     else:
         law = _start_law(require_chain(chain), start)
-        d = _curve((np.abs(x).sum() / 2 for x in _deviations_from(chain, law)), steps)
+        d = _curve(from_start(chain, law), steps)
         log_ratio = logsumexp(2 * np.log(law[law > 0]) - chain.log_stationary[law > 0])
     found = best_slem(chain, workers, rtol=1e-10)
     slowest, fastest = (np.clip(found.value + x, 0, 1) for x in (found.error, -found.error))
@@ -130,6 +133,11 @@ def dobrushin(chain: Chain, steps: int = 1, *, workers: int | None = None) -> fl
     powers.require_dense(require_chain(chain), "coalescence_times bounds τ(P^t) by P(T > t)")
     if steps == 0:
         return float(chain.n_states > 1)
+    team = Team(workers)
+    if steps <= steps_worth_taking(chain) and chain.is_irreducible:
+        deviations = Deviations(chain, team)
+        deviations.advance(steps)
+        return powers.diameter(deviations.rows(), team)
     squares, rows = powers.squarings(chain), None
     power, is_centred = next(squares), False
     while True:
@@ -140,13 +148,13 @@ def dobrushin(chain: Chain, steps: int = 1, *, workers: int | None = None) -> fl
             rows = power if rows is None else rows @ power
         if not (steps := steps >> 1):
             assert rows is not None
-            return powers.diameter(rows, Team(workers))
+            return powers.diameter(rows, team)
         power = power @ power if is_centred else next(squares)
 
 
 def _require_affordable(chain: Chain, steps: int) -> None:
     powers.require_dense(chain, _ONE_START)
-    work = steps * (chain.n_states * chain.matrix.nnz + _WORK_OF_A_CALL)
+    work = steps * chain.n_states * entries_in_a_step(chain)
     advice = "take fewer steps or give start=; mixing_time and dobrushin reach any one t quickly"
     limits.require(work, limits.MAX_DISTANCE_WORK, "multiplications", advice)
 
@@ -162,30 +170,11 @@ def _start_law(chain: Chain, start: Any) -> np.ndarray:
     return np.eye(1, chain.n_states, place)[0]
 
 
-def _deviations(chain: Chain) -> Iterator[np.ndarray]:
-    """P^t − 1π for t = 0, 1, …"""
-    parts, law = powers.factors(chain), chain.stationary
-    rows = np.eye(len(law))
-    while True:
-        rows -= law @ rows
-        yield rows
-        rows = powers.step(parts, rows)
-
-
-def _deviations_from(chain: Chain, start: np.ndarray) -> Iterator[np.ndarray]:
-    """start·P^t − π for t = 0, 1, …"""
-    law, row = chain.stationary, start
-    while True:
-        row = row - row.sum() * law
-        yield row
-        row = chain.operator.rmatvec(row)
-
-
 def _curve(values: Iterator[float], steps: int) -> np.ndarray:
     """The first values of a distance, which is 0 from where it underflows."""
     curve = np.zeros(steps + 1)
     for t, value in enumerate(islice(values, steps + 1)):
-        if value < _SMALLEST:
+        if value < SMALLEST:
             break
         curve[t] = min(value, 1)
     return curve
@@ -193,8 +182,14 @@ def _curve(values: Iterator[float], steps: int) -> np.ndarray:
 
 def _d_bar(chain: Chain, steps: int, workers: int | None) -> np.ndarray:
     _require_affordable(chain, steps)
-    team = Team(workers)
-    return _curve((powers.diameter(rows, team) for rows in _deviations(chain)), steps)
+    return _curve(_diameters(chain, Team(workers)), steps)
+
+
+def _diameters(chain: Chain, team: Team) -> Iterator[float]:
+    deviations = Deviations(chain, team)
+    while True:
+        yield powers.diameter(deviations.rows(), team)
+        deviations.advance(1)
 
 
 def _upper_bound(log_ratio: float, slem: float, steps: int) -> np.ndarray:
@@ -202,5 +197,5 @@ def _upper_bound(log_ratio: float, slem: float, steps: int) -> np.ndarray:
     if log_ratio <= 0:
         return np.zeros(steps + 1)
     log_chi = (log_ratio + np.log(-np.expm1(-log_ratio))) / 2
-    decay = np.arange(steps + 1) * np.log(max(slem, _SMALLEST))
+    decay = np.arange(steps + 1) * np.log(max(slem, SMALLEST))
     return np.exp(np.minimum(log_chi - np.log(2) + decay, 0))

@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsecftp.chains import Chain, ProductChain, SiteChain, SweepChain, UpdateRule
 from sparsecftp.errors import ConvergenceError, TooLargeError
+from sparsecftp.models.listing import allowed_values
 from sparsecftp.spectral import Slem, slem
 
 # `slem` takes about a second on this many states of a random scan, or of a systematic one.
@@ -19,10 +20,8 @@ def has_at_most(chain: Chain, count: float) -> bool:
     """Whether `chain` is known to have at most `count` states, without a long search for them."""
     if isinstance(chain, ProductChain):
         return all(has_at_most(f, count) for f in chain.factors) and chain.n_states <= count
-    if isinstance(chain, SiteChain):
-        bits = chain.model.n_free * math.log2(chain.rule.q)
-        if bits > math.log2(count) + _FORBIDDEN_BITS:
-            return False
+    if isinstance(chain, SiteChain) and _least_bits(chain) > math.log2(count) + 1:
+        return False
     if isinstance(chain, UpdateRule) and _spans_too_many(chain):
         return False
     try:
@@ -49,6 +48,14 @@ def best_slem(chain: Chain, workers: int | None = None, rtol: float = 1e-6) -> S
         if not isinstance(error.estimate, Slem):
             raise
         return error.estimate
+
+
+def _least_bits(chain: SiteChain) -> float:
+    """log₂ of the number of states, or under constraints a hopeful guess at it."""
+    if (unconstrained := allowed_values(chain.model)) is None:
+        return chain.model.n_free * math.log2(chain.rule.q) - _FORBIDDEN_BITS
+    allowed, row = unconstrained
+    return float(np.log2(np.maximum(allowed.sum(axis=1), 1))[row].sum())
 
 
 def _spans_too_many(rule: UpdateRule) -> bool:

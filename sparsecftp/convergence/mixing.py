@@ -12,6 +12,7 @@ from sparsecftp.chains import ProductChain, SiteChain
 from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.convergence import powers
 from sparsecftp.convergence.confidence import tail_at_most
+from sparsecftp.convergence.deviations import Deviations, steps_worth_taking
 from sparsecftp.convergence.gap.decay import Trial
 from sparsecftp.convergence.gap.rayleigh import gap_by_rayleigh
 from sparsecftp.convergence.listed import best_slem, has_at_most, has_quick_slem
@@ -19,11 +20,11 @@ from sparsecftp.convergence.results import Result, proper_fraction
 from sparsecftp.convergence.runs import runs_of
 from sparsecftp.errors import CoalescenceError, ConvergenceError, InputError
 from sparsecftp.rng import Seed, key_of, seed_of
-from sparsecftp.threads import worker_count
+from sparsecftp.threads import Team, worker_count
 
 _PURPOSE = 52
 _SMALLEST_EPS, _TIE = 1e-12, 1e-12
-_MOST_SQUARINGS = 480
+_FEWEST_STEPS, _MOST_SQUARINGS = 100, 480
 _BITS = 44  # of a mixing time; rounding decides those after
 _KEPT_BYTES = 2**30
 _MOST_RUNS = 2**12
@@ -97,21 +98,20 @@ def mixing_time(
     seed, workers = seed_of(rng), worker_count(workers)
     is_small = has_at_most(require_chain(chain), limits.MAX_DENSE_STATES)
     if method == "exact" or has_at_most(chain, 1) or (method == "auto" and is_small):
-        time = _exact(chain, eps)
+        time = _exact(chain, eps, workers)
         return MixingTime(time, time, eps, "exact", 1.0, chain.unit)
     lower, upper = 0.0, math.inf
     if method == "spectral" or (method == "auto" and has_quick_slem(chain)):
         lower, upper = _spectral(chain, eps, workers)
         if method == "spectral" or chain.is_reversible or not isinstance(chain, SiteChain):
             return MixingTime(lower, upper, eps, "spectral", 1.0, chain.unit)
-    by_draws, upper = _simulated(chain, eps, 1 - confidence, seed, work, workers)
+    gap, upper = _simulated(chain, eps, 1 - confidence, seed, work, workers)
     return MixingTime(
-        min(max(lower, by_draws), upper), upper, eps, "coupling", confidence, chain.unit
+        min(max(lower, _at_least(gap, eps)), upper), upper, eps, "coupling", confidence, chain.unit
     )
 
 
-def _exact(chain: Chain, eps: float) -> float:
-    """Square P until it has mixed, then settle the bits of t from the highest down."""
+def _exact(chain: Chain, eps: float, workers: int) -> float:
     powers.require_dense(chain, 'method="auto" gives bounds')
     if eps < _SMALLEST_EPS:
         raise InputError(f"eps must be at least {_SMALLEST_EPS:g}; distance follows d(t) further")
@@ -121,6 +121,17 @@ def _exact(chain: Chain, eps: float) -> float:
     never_mixes = chain.period > 1 or len(chain.classes.closed) > 1
     if never_mixes and eps < 0.5:
         return math.inf
+    steps = steps_worth_taking(chain)
+    if steps > _FEWEST_STEPS and _at_least(best_slem(chain, workers).gap, eps) < steps / 2:
+        unmixed = int(np.count_nonzero(Deviations(chain, Team(workers)).advance(steps, most)))
+        if unmixed < steps:
+            return unmixed + 1
+    return _by_squaring(chain, most, never_mixes)
+
+
+def _by_squaring(chain: Chain, most: float, never_mixes: bool) -> float:
+    """Square P until it has mixed, then settle the bits of t from the highest down."""
+    law = chain.stationary
     kept: deque = deque(maxlen=max(_KEPT_BYTES // (8 * len(law) ** 2), 2))
     for bit, power in enumerate(powers.squarings(chain)):
         if not (is_far := powers.distances_from(power, law) > most).any():
@@ -171,18 +182,18 @@ def _spectral(chain: Chain, eps: float, workers: int) -> tuple[float, float]:
 def _simulated(
     chain: Chain, eps: float, risk: float, seed: int, work: float, workers: int
 ) -> tuple[float, float]:
-    if isinstance(chain, ProductChain):  # its distance is from the largest to the sum of theirs
+    """Upper bounds on the gap and on the mixing time."""
+    if isinstance(chain, ProductChain):  # its distance is at most the sum of theirs
         count = len(chain.factors)
         bounds = [
-            _simulated(factor, eps / count, risk / count, seed, work, workers)
-            for factor in chain.factors
+            _simulated(f, eps / count, risk / count, seed, work, workers) for f in chain.factors
         ]
-        return _at_least(1, eps), max(upper for _, upper in bounds)
+        return min(gap for gap, _ in bounds), max(time for _, time in bounds)
     gap = 1.0
-    if isinstance(chain, SiteChain) and chain.scan == "random":
+    if isinstance(chain, SiteChain) and chain.scan == "random" and not has_at_most(chain, 1):
         risk /= 2
-        gap = gap_by_rayleigh(chain, seed, risk, 0.2 * work, workers).bound
-    return _at_least(gap, eps), _by_coupling(chain, eps, risk, seed, 0.5 * work, workers)
+        gap = gap_by_rayleigh(chain, seed, risk, 0.1 * work, workers).bound
+    return gap, _by_coupling(chain, eps, risk, seed, 0.3 * work, workers)
 
 
 def _by_coupling(
@@ -196,7 +207,7 @@ def _by_coupling(
     trial = Trial(runs, key_of(seed, _PURPOSE, 0), work, workers)
     if not trial.has_coalesced:
         return math.inf
-    # Runs cannot show a rare tail, but P(T > k·t) ≤ P(T > t)^k. The pilot chooses k.
+    # Runs cannot show a rare tail, but P(T > k·t) ≤ P(T > t)^k.
     count = min(trial.affordable, _MOST_RUNS)
     tails = tail_at_most(np.arange(1, count + 1), count, risk)
     repeats = max(math.ceil(math.log(eps) / math.log(tails[0])), 1)

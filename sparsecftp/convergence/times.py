@@ -34,6 +34,9 @@ class CoalescenceTimes(Result):
         the copies have met only some time after they have.
     unit
         What T and `max_steps` count.
+    spacing
+        For an `UpdateRule` with no `breaks`, the spacing of the grid on which its moves were found.
+        A narrower piece of [0, 1) can be missed. `None` if there was no such search.
     seed
         `rng=seed` repeats the runs.
     """
@@ -43,6 +46,7 @@ class CoalescenceTimes(Result):
     max_steps: int
     rule: str
     unit: str
+    spacing: float | None
     seed: int
 
     @property
@@ -135,4 +139,6 @@ def coalescence_times(
     max_steps = min(checks.integer(max_steps, "max_steps"), _LAST_TICK // runs.ticks)
     key = key_of(seed, _PURPOSE)
     times = simulate(runs, key, size, [max_steps], workers, executor, progress).times
-    return CoalescenceTimes(times, np.isinf(times), max_steps, runs.name, chain.unit, seed)
+    return CoalescenceTimes(
+        times, np.isinf(times), max_steps, runs.name, chain.unit, runs.spacing, seed
+    )

@@ -56,7 +56,7 @@ def gap_by_tail(times: np.ndarray, risk: float) -> float:
 def gap_by_decay(looks: np.ndarray, left: np.ndarray) -> float | None:
     """The gap from the decay between t/2 and t, for the latest t at which that is precise.
 
-    A still later window is taken if it is significantly slower, which shows a slower mode.
+    If a later window is significantly slower, it shows a slower mode, whose rate is taken instead.
     """
     totals = left.sum(axis=0, dtype=float)
     late = np.flatnonzero(np.count_nonzero(left, axis=0) >= _FEWEST_OPEN)
@@ -67,10 +67,14 @@ def gap_by_decay(looks: np.ndarray, left: np.ndarray) -> float | None:
     spans = looks[late] - looks[early]
     rates = np.log(totals[early] / totals[late]) / spans
     pulls = left[:, early] / totals[early] - left[:, late] / totals[late]
-    # Few open runs understate the scatter, so their number adds an error of its own.
     scatter = np.sqrt((pulls**2).sum(axis=0))
-    errors = scatter * (1 + 8 / np.count_nonzero(left[:, late], axis=0)) / spans
-    relative = errors / np.maximum(rates, 1e-300)
+    relative = scatter / np.maximum(rates * spans, 1e-300)
+    # Open runs that all happen to last show no scatter, so their number adds an error of its own.
+    errors = (scatter + 2 / np.count_nonzero(left[:, late], axis=0)) / spans
     first = np.flatnonzero(relative <= max(_PRECISE, relative.min()))[-1]
-    rate = rates[first:][(rates + _SIGNIFICANT * errors)[first:].argmin()]
+    rate, ceiling = rates[first], (rates + _SIGNIFICANT * errors)[first:].min()
+    if rate > ceiling:  # the slowest window would be slow by luck too, so pool all that follow
+        onset = late[first + (rates[first:] <= ceiling).argmax()]
+        onset = min(onset, np.searchsorted(looks, looks[late[-1]] / 2))
+        rate = (totals[onset] - totals[-1]) / np.trapezoid(totals[onset:], looks[onset:])
     return -math.expm1(-max(rate, 0.0))

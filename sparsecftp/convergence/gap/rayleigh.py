@@ -25,7 +25,7 @@ from sparsecftp.sampling import choice
 
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 16384
 _GLANCE = 64
-_MOST_PROBES = 128  # the sites of a draw at which the Dirichlet form is measured
+_MOST_PROBES = 32  # the sites of a draw at which the Dirichlet form is measured
 _SMOOTHINGS = (4, 16, 64, 256)
 _SMOOTHING_WORK = 1e9
 _TASK_BYTES = 2**22

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from sparsecftp import checks, limits
+from sparsecftp.chains import UpdateRule
 from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.convergence.law.coupled import CoupledChain, coupled
-from sparsecftp.convergence.law.tail import Squared, Stepped
+from sparsecftp.convergence.law.tail import Squared, Stepped, mean_by_krylov
+from sparsecftp.convergence.listed import best_slem
 from sparsecftp.convergence.results import Result
 from sparsecftp.errors import ConvergenceError
 
 _LATEST = 1e300
 _TIE = 1e-12
+_WARM_GAP = 2e-10  # below this, rounding hides the residual of a linear solve
 
 
 class _Tail:
@@ -43,16 +46,20 @@ class CoalescenceLaw(Result):
     Attributes
     ----------
     mean
-        E[T], to about ten digits.
+        E[T], to about ten digits; six for a cold chain of more than seven spins.
     rule
         The update rule that T belongs to, and which copies decide it.
     unit
         What T counts.
+    spacing
+        For an `UpdateRule` with no `breaks`, the spacing of the grid on which its moves were found.
+        A narrower piece of [0, 1) can be missed. `None` if there was no such search.
     """
 
     mean: float
     rule: str
     unit: str
+    spacing: float | None
     _pair_chain: CoupledChain = field(repr=False)
     _tail: _Tail = field(repr=False)
 
@@ -86,7 +93,10 @@ class CoalescenceLaw(Result):
         return high
 
     def __repr__(self) -> str:
-        return f"CoalescenceLaw(mean={self.mean:.10g}, unit={self.unit!r}, rule={self.rule!r})"
+        grid = "" if self.spacing is None else f", spacing={self.spacing:.2g}"
+        return (
+            f"CoalescenceLaw(mean={self.mean:.10g}, unit={self.unit!r}, rule={self.rule!r}{grid})"
+        )
 
 
 def coalescence_law(chain: Chain, *, workers: int | None = None) -> CoalescenceLaw:
@@ -107,6 +117,8 @@ def coalescence_law(chain: Chain, *, workers: int | None = None) -> CoalescenceL
     ------
     CoalescenceError
         If the copies never meet, as under Metropolis with no laziness.
+    ConvergenceError
+        If a chain of more than seven spins is so cold that several modes are extremely slow.
     TooLargeError
         Past those sizes, where `coalescence_times` still works.
 
@@ -119,4 +131,10 @@ def coalescence_law(chain: Chain, *, workers: int | None = None) -> CoalescenceL
     """
     pairs = coupled(require_chain(chain))
     tail = _Tail(pairs, workers)
-    return CoalescenceLaw(tail.ask(lambda x: x.mean()), pairs.rule, chain.unit, pairs, tail)
+    mean = None
+    if pairs.n_states > limits.MAX_DENSE_STATES and best_slem(chain, workers).gap > _WARM_GAP:
+        mean = mean_by_krylov(pairs, workers)
+    if mean is None:
+        mean = tail.ask(lambda solver: solver.mean())
+    spacing = chain.pieces.spacing if isinstance(chain, UpdateRule) else None
+    return CoalescenceLaw(mean, pairs.rule, chain.unit, spacing, pairs, tail)

@@ -9,6 +9,7 @@ import math
 from functools import partial
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from sparsecftp import limits
 from sparsecftp.convergence.law.coupled import CoupledChain
@@ -18,6 +19,7 @@ from sparsecftp.jit.vector import load, store
 from sparsecftp.threads import Team
 
 _RTOL = 1e-11
+_KRYLOV_AIM, _KRYLOV_RTOL, _KRYLOV_STEPS = 4e-10, 1e-6, 400
 _ROWS_IN_A_TASK = 2**15
 _WORK_OF_A_CALL = 20_000  # what Python adds to a step
 _STEPS_BETWEEN_LOOKS = 8
@@ -30,10 +32,7 @@ class Stepped:
     def __init__(self, chain: CoupledChain, workers: int | None, max_work: float) -> None:
         self._chain, self._team = chain, Team(workers)
         self._steps_left = max_work // sum(s.nnz + _WORK_OF_A_CALL for s in chain.stages)
-        self._stages = [
-            (s.indptr.astype(np.uint32), s.indices.astype("i4", copy=False).view(np.uint32), s.data)
-            for s in reversed(chain.stages)
-        ]
+        self._stages = _stages(chain)
         self._spare = np.empty((chain.n_states, 2))
         self._vectors = np.outer(chain.has_met, [0.0, 1.0])
         self._step(1.0)
@@ -91,6 +90,32 @@ class Stepped:
             self._vectors, self._spare, scale = self._spare, self._vectors, 1.0
 
 
+def mean_by_krylov(chain: CoupledChain, workers: int | None) -> float | None:
+    """E[T] from (I − Q)·m = 1, if that works. The residual bounds the relative error of m."""
+    alive, team = (~chain.has_met).astype(float), Team(workers)
+    stages = _stages(chain)
+
+    def multiply(x: np.ndarray) -> np.ndarray:
+        moved = x
+        for rows in stages:
+            out = np.empty(len(x))
+            team.map(partial(_multiply_one, *rows, moved, out), len(x), _ROWS_IN_A_TASK)
+            moved = out
+        return x - moved
+
+    system = LinearOperator((len(alive), len(alive)), multiply, dtype=float)
+    means = bicgstab(system, alive, rtol=0, atol=_KRYLOV_AIM, maxiter=_KRYLOV_STEPS)[0]
+    error = np.abs(multiply(means) - alive).max() + 2.0**-52 * np.abs(means).max()
+    return float(means[chain.start]) if error <= _KRYLOV_RTOL else None
+
+
+def _stages(chain: CoupledChain) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    return [
+        (s.indptr.astype(np.uint32), s.indices.astype("i4", copy=False).view(np.uint32), s.data)
+        for s in reversed(chain.stages)
+    ]
+
+
 class Squared:
     """The tail by repeated squaring, for a small chain whose slow modes are too close to part."""
 
@@ -145,3 +170,20 @@ def _multiply(
         for k in range(starts[i], starts[i + 1]):
             total = total + entries[k] * load(vectors, 2 * columns[k], 2)
         store(out, 2 * i, total * scale)
+
+
+@kernel
+def _multiply_one(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    entries: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    for i in range(first, last):
+        total = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += entries[k] * x[columns[k]]
+        out[i] = total

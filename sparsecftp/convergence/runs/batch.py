@@ -49,6 +49,8 @@ class Runs(ABC):
         The arrays of one run at time 0.
     undecided
         How much is undecided at time 0: sites, or states beyond the one that will be left.
+    spacing
+        That of the grid on which the table of a user's rule was found, if it was.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Runs(ABC):
     work: float
     first: tuple[np.ndarray, ...]
     undecided: int
+    spacing: float | None = None
 
     @property
     def ticks(self) -> int:

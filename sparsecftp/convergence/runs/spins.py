@@ -20,19 +20,27 @@ from sparsecftp.jit.vector import LANES, convert, select, store
 from sparsecftp.models.pairwise import Binary
 from sparsecftp.rng import spread, word
 
-# A site's byte holds its lower bound in bit 0, and its upper bound in bit 1.
-_ZERO, _UNDECIDED, _ONE = 0, 2, 3
-_BLOCK, _AHEAD = 16 * LANES, 16
+# A site's byte holds its lower bound in the low nibble, so one sum tallies both bounds.
+_ZERO, _UNDECIDED, _ONE = 0x00, 0x10, 0x11
+_MIDDLE, _RADIUS = np.zeros((2, _ONE + 1))
+_MIDDLE[_UNDECIDED], _MIDDLE[_ONE], _RADIUS[_UNDECIDED] = 0.5, 1, 0.5
+
+_BLOCK, _AHEAD = 16 * LANES, 48
 _FAR = 1e300  # a threshold that no log-odds reach
 _FORBIDDING = 1e3  # log-odds that no threshold reaches
-_CACHED_BYTES = 2**20
+_CACHED_BYTES = 2**19
+_WIDTHS = 4, 8, 12
+_U0, _U1, _U2, _U3, _U4 = map(np.uint64, range(5))
 
 
 class _Law(NamedTuple):
-    starts: np.ndarray
-    neighbours: np.ndarray
-    couplings: np.ndarray  # just one if all are equal
+    """Most sites have their neighbours in a row of fixed width, since a loop of unknown length
+    costs more than the update. Site n, which is always 0, pads a row, and n + 1 marks a hub."""
+
+    slots: np.ndarray
+    slot_couplings: np.ndarray  # just one if all are equal
     bias: np.ndarray  # likewise
+    hubs: tuple[np.ndarray, np.ndarray, np.ndarray]  # the couplings of all sites, as CSR
     moving: float  # 1 − laziness for Metropolis, and 0 for the heat bath
     systematic: bool
     is_large: bool
@@ -49,14 +57,20 @@ class SpinRuns(Runs):
             couplings = law.scale * rows.data
         self.name = moves.rule_name(chain, moves.PAIR if is_monotone(chain) else moves.BOUNDING)
         self.sites, self.systematic = len(law.bias), chain.scan == "systematic"
-        self.first = (np.where(is_free, _UNDECIDED, _ONE * (law.bias > 0)).astype(np.uint8),)
-        self.undecided = int(is_free.sum())
-        graph = rows.indptr.view(np.uint32), rows.indices.view(np.uint32)
-        arrays = *graph, _shortened(couplings), _shortened(law.bias.clip(-_FAR / 2, _FAR / 2))
-        is_large = sum(array.nbytes for array in arrays) > _CACHED_BYTES
-        moving = (1 - chain.rule.laziness) * chain.rule.metropolis
-        self._law = _Law(*arrays, float(moving), self.systematic, is_large)
-        self.work = (3 + 0.7 * rows.nnz / self.sites) * (1 + is_large)
+        known = np.where(is_free, _UNDECIDED, _ONE * (law.bias > 0))
+        self.first, self.undecided = (np.append(known, _ZERO).astype(np.uint8),), int(is_free.sum())
+
+        hubs = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), couplings
+        degrees, is_even = np.diff(rows.indptr), len(_shortened(couplings)) == 1
+        costs = [3 + 0.4 * w + np.mean((degrees > w) * (10 + degrees)) for w in _WIDTHS]
+        slots = np.full((self.sites, _WIDTHS[np.argmin(costs)]), self.sites, np.uint32)
+        slot_couplings = _shortened(couplings) if is_even else np.zeros(slots.size)
+        _fill_slots(*hubs, slots, slot_couplings)
+        arrays = slots, slot_couplings, _shortened(law.bias.clip(-_FAR / 2, _FAR / 2))
+        size = sum(array.nbytes for array in arrays)
+        moving = float((1 - chain.rule.laziness) * chain.rule.metropolis)
+        self._law = _Law(*arrays, hubs, moving, self.systematic, size > _CACHED_BYTES)
+        self.work = float(min(costs)) * (1.3 - 0.4 * is_even + min(size / 2**24, 2))
 
     def advance(self, batch: Batch, state: tuple[np.ndarray, ...], end: int) -> None:
         _advance(self._law, batch, state[0], end)
@@ -69,8 +83,21 @@ def _shortened(values: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _fill_slots(
+    starts: np.ndarray, neighbours: np.ndarray, couplings: np.ndarray, slots: Any, out: np.ndarray
+) -> None:
+    n, width = slots.shape
+    for v in range(n):
+        degree = np.int64(starts[v + 1] - starts[v])
+        for k in range(min(degree, width)):
+            slots[v, k] = neighbours[starts[v] + k] if degree <= width else n + 1
+            if len(out) > 1:
+                out[v * width + k] = couplings[starts[v] + k]
+
+
+@kernel
 def _advance(law: _Law, batch: Batch, states: np.ndarray, end: int) -> None:
-    sites, thresholds = np.zeros(_BLOCK + 2 * _AHEAD, np.uint32), np.empty((2, _BLOCK))
+    sites, thresholds = np.zeros(_BLOCK + _AHEAD, np.uint32), np.empty((2, _BLOCK))
     for k in range(len(states)):
         known, time, left = states[k], batch.clock[k], batch.left[k]
         while left and time < end:
@@ -86,7 +113,7 @@ def _plan(
     law: _Law, origin: np.uint64, time: int, count: int, sites: np.ndarray, thresholds: np.ndarray
 ) -> None:
     """Fill in the sites, and in rows 0 and 1 the thresholds for a site whose value is 0 and 1."""
-    n = np.uint64(len(law.starts) - 1)
+    n = np.uint64(len(law.slots))
     origins = spread(origin, 1)
     for i in range(0, count, LANES):
         # A word, read as a fraction and multiplied by n, has the site before the point and U after.
@@ -101,7 +128,7 @@ def _plan(
         else:
             store(thresholds, i, log(u / (1 - u)))
     if law.systematic:
-        last = len(law.starts) - 2
+        last = len(law.slots) - 1
         site = time % (last + 1)
         for i in range(count):
             sites[i], site = site, site + 1 if site < last else 0
@@ -120,15 +147,14 @@ def _update(
     """Update `count` sites, or stop once all are decided. Give how many, and what is left."""
     for i in range(np.uint64(count)):
         if law.is_large:
-            prefetch(law.starts, sites[i + np.uint64(2 * _AHEAD)])
-            prefetch(law.neighbours, law.starts[sites[i + np.uint64(_AHEAD)]])
+            _fetch(law, sites[i + np.uint64(_AHEAD)])
         v = sites[i]
         least, most = _log_odds(law, known, v)
         old, hardest, easiest = known[v], thresholds[0, i], thresholds[0, i]
         if law.moving:
-            at_lower, at_upper = thresholds[old & 1, i], thresholds[old >> 1, i]
+            at_lower, at_upper = thresholds[old & 1, i], thresholds[old >> 4, i]
             hardest, easiest = max(at_lower, at_upper), min(at_lower, at_upper)
-        known[v] = new = (least > hardest) + 2 * (most > easiest)
+        known[v] = new = (least > hardest) + 0x10 * (most > easiest)
         left += (new == _UNDECIDED) - (old == _UNDECIDED)
         if not left:
             return int(np.int64(i)) + 1, 0
@@ -136,20 +162,46 @@ def _update(
 
 
 @inline
+def _fetch(law: _Law, v: int) -> None:
+    at = v * law.slots.shape[1]
+    prefetch(law.slots, at)
+    if len(law.slot_couplings) > 1:
+        prefetch(law.slot_couplings, at)
+        prefetch(law.slot_couplings, at + law.slots.shape[1] - 1)
+    if len(law.bias) > 1:
+        prefetch(law.bias, v)
+
+
+@inline
 def _log_odds(law: _Law, known: np.ndarray, v: int) -> tuple[float, float]:
     """The least and the most that the log-odds of site v can be."""
-    bias = law.bias[v if len(law.bias) > 1 else np.uint32(0)]
-    first, last = np.uint64(law.starts[v]), np.uint64(law.starts[v + np.uint32(1)])
-    if len(law.couplings) == 1:
-        lower = upper = 0
-        while first < last:
-            x, first = known[law.neighbours[first]], first + np.uint64(1)
-            lower, upper = lower + (x & 1), upper + (x >> 1)
-        at_lower, at_upper = law.couplings[0] * lower, law.couplings[0] * upper
-        return bias + min(at_lower, at_upper), bias + max(at_lower, at_upper)
-    least = most = bias
-    for k in range(first, last):
-        x = known[law.neighbours[k]]
-        at_lower, at_upper = law.couplings[k] * (x & 1), law.couplings[k] * (x >> 1)
-        least, most = least + min(at_lower, at_upper), most + max(at_lower, at_upper)
-    return least, most
+    slots, width = law.slots, np.uint64(law.slots.shape[1])
+    middle, radius = law.bias[np.uint64(v) if len(law.bias) > 1 else _U0], 0.0
+    if slots[v, 0] > len(slots):
+        starts, neighbours, couplings = law.hubs
+        for k in range(np.uint64(starts[v]), np.uint64(starts[v + _U1])):
+            x, coupling = known[neighbours[k]], couplings[k]
+            middle, radius = middle + coupling * _MIDDLE[x], radius + abs(coupling) * _RADIUS[x]
+    elif len(law.slot_couplings) > 1:
+        for k in range(width):
+            x, coupling = known[slots[v, k]], law.slot_couplings[v * width + k]
+            middle, radius = middle + coupling * _MIDDLE[x], radius + abs(coupling) * _RADIUS[x]
+    else:
+        tally = _tally(known, slots, v, _U0)
+        if width > 4:
+            tally += _tally(known, slots, v, _U4)
+            if width > 8:
+                tally += _tally(known, slots, v, _U4 + _U4)
+        at_lower, at_upper = (
+            law.slot_couplings[0] * (tally & 15),
+            law.slot_couplings[0] * (tally >> 4),
+        )
+        return middle + min(at_lower, at_upper), middle + max(at_lower, at_upper)
+    return middle - radius, middle + radius
+
+
+@inline
+def _tally(known: np.ndarray, slots: np.ndarray, v: int, k: Any) -> Any:
+    """The sum of the bytes in four slots from k on."""
+    pair = known[slots[v, k]] + known[slots[v, k + _U1]]
+    return np.int64(pair + known[slots[v, k + _U2]] + known[slots[v, k + _U3]])

@@ -27,6 +27,7 @@ class TableRuns(Runs):
         self.sites, self.systematic = self._moves.n_tables, isinstance(chain, SweepChain)
         self.first = (np.unique(copies).astype(np.int32),)
         self.undecided = len(self.first[0]) - 1
+        self.spacing = chain.pieces.spacing if isinstance(chain, UpdateRule) else None
         self.work = 20 + 4 * self.undecided**0.7
 
     def advance(self, batch: Batch, state: tuple[np.ndarray, ...], end: int) -> None:
