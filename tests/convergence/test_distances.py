@@ -46,6 +46,15 @@ def test_against_dense_powers(chain):
         assert bounds.lower <= time.upper <= bounds.upper
 
 
+def test_steps_and_squares_agree_on_a_larger_chain():
+    for beta in (0.3, 1.2):  # the colder takes too many steps
+        chain = sc.gibbs(sc.Ising(sc.lattice(3, 3, periodic=False), beta=beta, field=0.1))
+        time = sc.mixing_time(chain).upper
+        assert brute(chain, time)[0].max() <= 0.25 < brute(chain, time - 1)[0].max()
+        for t in (12, time):
+            assert sc.dobrushin(chain, t) == pytest.approx(brute(chain, t)[1], rel=1e-10)
+
+
 def test_a_start_may_be_a_distribution():
     chain = sc.MarkovChain([[0.7, 0.3], [0.1, 0.9]], states=["wet", "dry"])
     for start in ([0.5, 0.5], {"dry": 0.5, "wet": 0.5}):

@@ -247,6 +247,35 @@ def test_refusals():
             sc.coalescence_law(chain)
 
 
+def test_a_linear_solve_gives_the_mean_of_a_larger_chain():
+    for scan in ("random", "systematic"):
+        law = sc.coalescence_law(sc.gibbs(sc.Ising(sc.lattice(8), beta=0.4, field=0.1), scan=scan))
+        assert law.mean == pytest.approx(law.survival(np.arange(2000)).sum(), rel=1e-8)
+
+
+@pytest.mark.parametrize("degree", [3, 7, 11, 14])
+def test_bounds_on_dense_graphs_meet_as_a_lumped_chain_says(degree):
+    """On a complete graph the pair lumps to the counts of sites that are up, and undecided."""
+    n, beta = degree + 1, 0.8 / degree
+    counts = [(a, b) for b in range(1, n + 1) for a in range(n + 1 - b)]
+    system = np.eye(len(counts))
+    for i, (up, open_) in enumerate(counts):
+        for share, (a, b) in [
+            (up, (up - 1, open_)),
+            (open_, (up, open_ - 1)),
+            (n - up - open_, (up, open_)),
+        ]:
+            low, high = ((1 + np.tanh(beta * (2 * k - degree))) / 2 for k in (a, a + b))
+            for chance, target in ((low, (a + 1, b)), (high - low, (a, b + 1)), (1 - high, (a, b))):
+                if share and target[1]:
+                    system[i, counts.index(target)] -= share / n * chance
+    truth = np.linalg.solve(system, np.ones(len(counts)))[-1]
+    for weights in ([1], [1, 1 + 1e-12]):
+        chain = sc.gibbs(sc.Ising(weighted(nx.complete_graph(n), weights), beta=beta))
+        times = sc.coalescence_times(chain, 20_000, rng=0)
+        assert abs(times.mean - truth) < 4 * times.standard_error
+
+
 @pytest.mark.slow
 def test_twelve_spins():
     chain = sc.gibbs(sc.Ising(sc.lattice(3, 4), beta=0.3))

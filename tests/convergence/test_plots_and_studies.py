@@ -1,0 +1,94 @@
+"""The pictures show the numbers that they are given, and the studies run."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import sparsecftp as sc
+
+Figure = pytest.importorskip("matplotlib.figure").Figure
+RING = sc.gibbs(sc.Ising(nx.cycle_graph(4), beta=0.5))
+
+
+@pytest.fixture
+def ax():
+    axes = Figure().subplots()
+    yield axes
+    axes.figure.draw_without_rendering()  # a label that is bad mathtext raises here
+
+
+@pytest.mark.parametrize("graph", [sc.lattice(3, 5), nx.grid_2d_graph(3, 5)])
+def test_a_draw_on_a_grid_is_an_image(ax, graph):
+    model = sc.Ising(graph, beta=0.2)
+    draws = sc.sample(model, rng=0)
+    assert sc.plot.draw(model, draws, ax=ax) is ax
+    assert np.array_equal(2 * ax.images[0].get_array() - 1, draws[0].reshape(3, 5))
+
+
+def test_a_draw_on_a_graph_keeps_its_labels_as_text(ax):
+    graph = nx.Graph([("$a_{$", "b"), ("b", "c"), ("d", "e")])
+    graph.add_node("f")
+    sc.plot.draw(sc.Coloring(graph, q=3), [0, 1, 2, 0, 1, 1], ax=ax)
+    assert ax.collections[0].get_array().tolist() == [0, 1, 2, 0, 1, 1]
+    assert len(np.unique(ax.collections[0].get_offsets(), axis=0)) == 6
+
+
+def test_open_edges_and_given_positions(ax):
+    model = sc.RandomCluster(nx.path_graph(3), p=0.5, q=2)
+    sc.plot.draw(model, [0, 1], ax=ax, pos={2: (5, 6), 1: (3, 4), 0: (0, 0)})
+    assert ax.lines[0].get_xydata()[:2].tolist() == [[3, 4], [5, 6]]
+
+
+def test_distance_lies_between_its_bounds(ax):
+    found = sc.distance(RING, 60)
+    d, _, upper, lower = (line.get_ydata() for line in sc.plot.distance(found, ax=ax).lines)
+    assert np.array_equal(d, found.d)
+    assert ((lower <= d) & (d <= upper)).all()
+    assert "site update" in ax.get_xlabel()
+
+
+def test_survival_lies_above_the_powers_of_the_slem(ax):
+    sc.plot.survival(sc.coalescence_law(RING), ax=ax, label="$x_{$")
+    sc.plot.survival(sc.coalescence_times(RING, 100, rng=0), gap=sc.estimate_gap(RING), ax=ax)
+    for line in ax.lines[1::2]:
+        assert line.get_ydata() == pytest.approx(0.940398538988941 ** line.get_xdata())
+    assert (ax.lines[0].get_ydata() >= ax.lines[1].get_ydata()).all()
+
+
+def test_the_mode_of_a_walk_splits_a_barbell(ax):
+    sc.plot.mode(sc.random_walk(nx.barbell_graph(4, 0), laziness=0.5), ax=ax)
+    signs = np.sign(ax.collections[0].get_array())
+    assert (signs * signs[0]).tolist() == [1] * 4 + [-1] * 4
+
+
+def test_other_modes(ax):
+    means, values = sc.plot.mode(RING, ax=ax).collections[0].get_offsets().T
+    assert abs(values).tolist() == pytest.approx(abs(means).tolist(), abs=1e-5)
+    sc.plot.mode(sc.MarkovChain([[0.7, 0.3], [0.1, 0.9]], states=["$a_{$", "b"]), ax=ax)
+    assert [bar.get_height() for bar in ax.patches] == pytest.approx([1, -1 / 3])
+
+
+def test_without_matplotlib(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(sc.SparseCFTPError, match=r"sparsecftp\[plot\]"):
+        sc.plot.distance(sc.distance(RING, 1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("study_paper.py --chains 20", "The orderings disagree"),
+        ("study_gibbs_metropolis.py --shape 4 --plot out.png", "| 23.934 |"),
+        ("study_tori.py --sides 4 6 --betas 0.3 --work 1e8 --plot out.png", "| 0.3 | 6 |"),
+    ],
+)
+def test_the_studies_run(command, expected, tmp_path):
+    script, *options = command.split()
+    command = [sys.executable, Path(__file__).parents[2] / "scripts" / script, *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=True)
+    assert expected in done.stdout
