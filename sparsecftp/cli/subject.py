@@ -126,7 +126,8 @@ class Subject:
         if self.kind == "matrix":
             return []
         graph = self.graph
-        size = f"{len(graph):,} nodes, {graph.n_edges:,} {'arcs' if graph.directed else 'edges'}"
+        counts = (len(graph), "node"), (graph.n_edges, "arc" if graph.directed else "edge")
+        size = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for count, name in counts)
         return [("graph", "; ".join([size, *graph.notes]))]
 
     def _by_node(self, text: str) -> Any:

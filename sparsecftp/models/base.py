@@ -6,7 +6,7 @@ configurations.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,6 +19,20 @@ from sparsecftp.models.pairwise import Pairwise
 
 Fixed = Mapping[Any, Any] | None
 
+_DEFINING = {
+    "nodes",
+    "values",
+    "fixed",
+    "graph",
+    "beta",
+    "field",
+    "allowed",
+    "fugacity",
+    "interaction",
+    "activity",
+    "p",
+}
+
 
 def smallest_integers(values: np.ndarray) -> np.ndarray:
     """Integer `values` in the smallest signed type that fits. Others are left as they are."""
@@ -26,6 +40,13 @@ def smallest_integers(values: np.ndarray) -> np.ndarray:
         return values
     reach = max(int(values.max(initial=0)) + 1, -int(values.min(initial=0)))
     return values.astype(np.min_scalar_type(-reach))
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} must have rows of one length") from None
 
 
 class Coding(NamedTuple):
@@ -83,9 +104,18 @@ class Model(ABC):
         if not (fixed is None or isinstance(fixed, Mapping) or is_pandas(fixed, "Series")):
             raise InputError(f"fixed must map nodes to values, not be a {type(fixed).__name__}")
         given = [] if fixed is None else list(fixed.items())
+        if any(np.ndim(value) for _, value in given):
+            raise InputError("fixed must give each of its nodes one value")
         self.fixed = dict(given)
         self.fixed_sites = positions(nodes, (node for node, _ in given), "fixed")
         self.fixed_codes = self.encode(np.array([value for _, value in given]), "fixed")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _DEFINING and name in vars(self):
+            raise AttributeError(
+                f"{name} is part of the model's law; build a new model to change it"
+            )
+        super().__setattr__(name, value)
 
     @property
     def q(self) -> float:
@@ -126,13 +156,37 @@ class Model(ABC):
 
         The last axis runs over `nodes`. A mapping or a pandas object is aligned by label.
         """
+        return self._weigh(configurations, self._log_weight)
+
+    def log_weight_of_codes(self, codes: np.ndarray) -> np.ndarray:
+        """`log_weight` for rows of codes of the free sites, less the offset of `pairwise`."""
+        return self._log_weight(self.coding.with_fixed(codes))
+
+    def log_partition(self) -> float:
+        """The log of the total weight, by enumeration. For colourings, the log of their number."""
+        return self._log_total + (0.0 if self.pairwise is None else self.pairwise.offset)
+
+    def log_prob(self, configurations: Any) -> Any:
+        """The log-probability of each configuration, for a model small enough to enumerate."""
+        if self._log_total == -np.inf:
+            raise InputError(f"{self.impossible}, so there are no probabilities")
+        found = self._weigh(configurations, lambda s: self.log_weight_of_codes(s[:, self.free]))
+        return found - self._log_total
+
+    @cached_property
+    def _log_total(self) -> float:
+        from sparsecftp.models.enumeration import tabulate
+
+        return float(sum(table.log_partition for _, table in tabulate(self)))
+
+    def _weigh(self, configurations: Any, weigh_codes: Callable[[np.ndarray], np.ndarray]) -> Any:
         if isinstance(configurations, Mapping):
             order = node_order(self.nodes, configurations, "the configuration")
-            configurations = np.array(list(configurations.values()))[order]
+            configurations = _as_array(list(configurations.values()), "a configuration")[order]
         elif is_pandas(configurations, "DataFrame") or is_pandas(configurations, "Series"):
             order = node_order(self.nodes, configurations.axes[-1], "the configuration")
             configurations = configurations.to_numpy()[..., order]
-        array = np.asarray(configurations)
+        array = _as_array(configurations, "the configurations")
         if array.shape[-1:] != (len(self.nodes),):
             raise InputError(
                 f"a configuration must have length {len(self.nodes)}, one value for each site, "
@@ -140,27 +194,7 @@ class Model(ABC):
             )
         codes = self.encode(array.reshape(-1, len(self.nodes)), "a configuration")
         agrees = (codes[:, self.fixed_sites] == self.fixed_codes).all(axis=1)
-        return np.where(agrees, self._log_weight(codes), -np.inf).reshape(array.shape[:-1])[()]
-
-    def log_weight_of_codes(self, codes: np.ndarray) -> np.ndarray:
-        """`log_weight` for rows of codes of the free sites."""
-        return self._log_weight(self.coding.with_fixed(codes))
-
-    def log_partition(self) -> float:
-        """The log of the total weight, by enumeration. For colourings, the log of their number."""
-        return self._log_partition
-
-    def log_prob(self, configurations: Any) -> Any:
-        """The log-probability of each configuration, for a model small enough to enumerate."""
-        if self._log_partition == -np.inf:
-            raise InputError(f"{self.impossible}, so there are no probabilities")
-        return self.log_weight(configurations) - self._log_partition
-
-    @cached_property
-    def _log_partition(self) -> float:
-        from sparsecftp.models.enumeration import log_partition
-
-        return log_partition(self)
+        return np.where(agrees, weigh_codes(codes), -np.inf).reshape(array.shape[:-1])[()]
 
     def encode(self, values: np.ndarray, name: str) -> np.ndarray:
         """The position in `self.values` of each of `values`."""

@@ -1,11 +1,11 @@
 """Any law on S^V, given by its log-weight."""
 
 from collections.abc import Callable, Hashable, Iterable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from sparsecftp import checks
 from sparsecftp.errors import InputError
 from sparsecftp.graph.labels import positions
 from sparsecftp.models.base import Fixed, Model
@@ -41,10 +41,12 @@ class CustomModel(Model):
         log_weight: Callable[[np.ndarray], Any],
         fixed: Fixed = None,
     ) -> None:
-        labels = list(nodes) if isinstance(nodes, Iterable) else range(nodes)
-        if not isinstance(nodes, Integral):
+        labels = (
+            list(nodes) if isinstance(nodes, Iterable) else range(checks.integer(nodes, "nodes"))
+        )
+        if isinstance(labels, list):
             positions(labels, labels, "nodes")
-        array = np.array(list(values))
+        array = np.array(list(values) if isinstance(values, Iterable) else [])
         if array.ndim != 1 or not 0 < len(array) == len(np.unique(array)):
             raise InputError("values must list one or more different values")
         if not callable(log_weight):

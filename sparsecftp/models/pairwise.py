@@ -60,8 +60,8 @@ class Pairwise:
         return rows.indptr, rows.indices, rows.data, self.interaction, self.activity, self.row
 
     def log_weight(self, codes: np.ndarray) -> np.ndarray:
-        """The log-weight of each row of `codes`."""
-        out = np.full(len(codes), self.offset)
+        """The log-weight of each row of `codes`, without the offset."""
+        out = np.zeros(len(codes))
         for first in range(0, len(codes), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
             _log_weight(self.arrays, codes[rows].T.copy(), out[rows])
@@ -72,6 +72,13 @@ class Pairwise:
         adjacency = self.adjacency[sites][:, sites]
         adjacency.sort_indices()
         return Pairwise(adjacency, self.interaction, self.activity, self.row[sites])
+
+    def levelled(self) -> "Pairwise":
+        """The law with each site's best activity moved to the offset, where it swamps no term."""
+        top = self.activity.max(axis=1)
+        top[top == -np.inf] = 0
+        offset = self.offset + (self.n * top[0] if len(top) == 1 else top[self.row].sum())
+        return replace(self, activity=self.activity - top[:, None], offset=float(offset))
 
     def conditioned(self, sites: np.ndarray, codes: np.ndarray) -> "Pairwise":
         """The law of the other sites, given that `sites` have `codes`."""

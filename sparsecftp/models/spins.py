@@ -15,6 +15,7 @@ from sparsecftp.models.pairwise import Pairwise
 
 # Past this, sums of log-weights overflow, or rounding swallows the terms that matter.
 _LARGEST_LOG_WEIGHT = 1e12
+_LARGEST_ACTIVITY = 1e298
 
 
 class SpinModel(Model):
@@ -41,12 +42,13 @@ class SpinModel(Model):
             adjacency.eliminate_zeros()
         _require_representable(adjacency.data, interaction)
         law = Pairwise(adjacency, interaction, np.ascontiguousarray(activity), row)
-        if adjacency is not graph.adjacency and np.unique(interaction.diagonal()).size > 1:
+        same = interaction.diagonal()
+        if adjacency is not graph.adjacency and (np.isinf(same).any() or np.ptp(same)):
             loops = graph.adjacency.diagonal()
             sites = np.flatnonzero(loops)
-            law = law.tilted(sites, np.outer(loops[sites], interaction.diagonal()))
+            law = law.tilted(sites, np.outer(loops[sites], same))
         self._law = law
-        self._free_law = law.conditioned(self.fixed_sites, self.fixed_codes)
+        self._free_law = law.levelled().conditioned(self.fixed_sites, self.fixed_codes)
         self._require_feasible_sites()
 
     @property
@@ -55,6 +57,9 @@ class SpinModel(Model):
 
     def _log_weight(self, codes: np.ndarray) -> np.ndarray:
         return self._law.log_weight(codes)
+
+    def log_weight_of_codes(self, codes: np.ndarray) -> np.ndarray:
+        return self._free_law.log_weight(codes)
 
     def _require_feasible_sites(self) -> None:
         law = self._free_law
@@ -114,10 +119,7 @@ class Ising(SpinModel):
                 f"ambiguous with values {tuple(values)}: if the diagonal means a field, move it to "
                 "field=; if it means nothing, remove it (Graph.without_loops(), or a zero diagonal)"
             )
-        pinned = np.isinf(self.field)
-        activity = self.beta * np.outer(np.where(pinned, 0, self.field), spins)
-        upwards = (self.field[pinned] > 0) == (self.beta >= 0)
-        activity[np.flatnonzero(pinned), np.where(upwards, 0, 1)] = -np.inf
+        activity = _activity(self.beta, self.field[:, None], spins)
         interaction = self.beta * np.outer(spins, spins)
         super().__init__(graph, spins.astype(np.int64), interaction, activity, fixed)
 
@@ -148,11 +150,7 @@ class Potts(SpinModel):
         if np.isscalar(field) and not isinstance(field, str) and field != 0:
             raise InputError(f"a Potts field needs one number for each of the {q} values")
         self.field = node_values(graph, 0 if field is None else field, "field", default=0, width=q)
-        infinite = np.isinf(self.field)
-        activity = np.where(infinite, self.field, 0) * (1 if self.beta >= 0 else -1)
-        activity += self.beta * np.where(infinite, 0, self.field)
-        forced = (activity == np.inf).any(axis=1)
-        activity[forced] = np.where(activity[forced] == np.inf, 0, -np.inf)
+        activity = _activity(self.beta, self.field)
         super().__init__(graph, range(q), self.beta * np.eye(q), activity, fixed)
 
     @property
@@ -194,7 +192,8 @@ class Coloring(SpinModel):
         activity = np.full((1 + len(lists), q), -np.inf)
         activity[0] = 0
         for k, (node, colours) in enumerate(lists.items(), 1):
-            if not isinstance(colours, Iterable) or any(c not in range(q) for c in colours):
+            lists[node] = colours = list(colours) if isinstance(colours, Iterable) else [None]
+            if any(np.ndim(colour) or colour not in range(q) for colour in colours):
                 raise InputError(f"allowed[{node!r}] must be a list of colours from 0 to {q - 1}")
             activity[k, list(map(int, colours))] = 0
         row = np.zeros(len(graph), np.int32)
@@ -267,6 +266,21 @@ class SpinSystem(SpinModel):
     @property
     def parameters(self) -> dict[str, Any]:
         return {"q": self.q, "interaction": self.interaction, "activity": self.activity}
+
+
+def _activity(beta: float, field: np.ndarray, spins: np.ndarray | None = None) -> np.ndarray:
+    """β·field, times `spins` if they are given. An infinite field forces or forbids a value."""
+    infinite = np.isinf(field)
+    with np.errstate(over="ignore"):
+        activity = beta * np.where(infinite, 0, field) * (1 if spins is None else spins)
+    if not abs(activity).max() <= _LARGEST_ACTIVITY:
+        raise InputError("beta times the field overflows float64; an infinite field pins a spin")
+    if infinite.any():
+        sign = (1 if beta >= 0 else -1) * (1 if spins is None else np.array([-1, 1]))
+        pull = np.where(infinite, field, 0) * sign
+        forced = (pull == np.inf).any(axis=1, keepdims=True)
+        activity[(pull == -np.inf) | (forced & (pull != np.inf))] = -np.inf
+    return activity
 
 
 def _number_of_values(q: Any) -> int:

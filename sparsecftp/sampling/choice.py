@@ -5,12 +5,12 @@ hopeful, so the first to be accepted while in the lead is about the best, and a 
 runs long only when nothing else is left.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsecftp import limits
 from sparsecftp.chains import Chain, UpdateRule
 from sparsecftp.errors import CoalescenceError, InputError, TooLargeError
 from sparsecftp.models import Coloring, Model
@@ -20,7 +20,7 @@ from sparsecftp.sampling.all_states import AllStates
 from sparsecftp.sampling.cluster.bonds import as_ferromagnet
 from sparsecftp.sampling.coupling import Costs, Coupling, Unsuitable
 from sparsecftp.sampling.driver import Sampler
-from sparsecftp.sampling.methods import ByCoupling, Candidate, Law, candidate, size_of
+from sparsecftp.sampling.methods import ByCoupling, Candidate, Law, Terms, candidate, size_of
 from sparsecftp.sampling.parts import Parts, by_enumeration
 from sparsecftp.sampling.shared_number import SharedNumber
 
@@ -38,8 +38,8 @@ def for_model(model: Model, method: str, max_work: float | None) -> Sampler:
     if not size_of(law):
         return by_enumeration(law, model.impossible)
     if method == "auto":
-        return _automatic(model, law, max_work, halvings=0)
-    only = candidate(method, law, model.impossible, max_work)
+        return _automatic(law, Terms(model, max_work), halvings=0)
+    only = candidate(method, law, Terms(model, max_work))
     if winner := _best([only]):
         return winner.sampler()
     if isinstance(only.failure, TooLargeError):
@@ -93,30 +93,34 @@ def _for_coupling(
     raise _refusal(source, [only], advice)
 
 
-def _automatic(model: Model, law: Law, max_work: float | None, halvings: int) -> Sampler:
-    candidates = [candidate(method, law, model.impossible, max_work) for method in METHODS]
-    spin = candidates[0]
+def _automatic(law: Law, terms: Terms, halvings: int) -> Sampler:
+    candidates = [candidate(method, law, terms) for method in METHODS]
+    spin, parts = candidates[0], None
     assert isinstance(spin, ByCoupling)
-    winner = _best(candidates, until=lambda: spin.steps_needed() > _EASY_SWEEPS)
-    if winner is not spin and isinstance(law, Pairwise) and (groups := _split(law, halvings)):
-        laws = map(law.restricted, groups)
-        samplers = [_automatic(model, part, max_work, halvings + 1) for part in laws]
-        return Parts(list(zip(groups, samplers, strict=True)))
-    if winner := _best(candidates):
+    _best(candidates, until=lambda _: spin.steps_needed() > _EASY_SWEEPS)
+    is_slow = spin.steps_needed() > _EASY_SWEEPS
+    if is_slow and isinstance(law, Pairwise) and (groups := _split(law, halvings)):
+        parts = Parts([(g, _automatic(law.restricted(g), terms, halvings + 1)) for g in groups])
+    to_beat = math.inf if parts is None else parts.costs.shared
+    winner = _best(candidates, until=lambda best: best.cost() > to_beat)
+    if winner is not None and winner.cost() <= to_beat:
         return winner.sampler()
-    weaker = "more colours" if isinstance(model, Coloring) else "weaker interactions"
-    raise _refusal(model, candidates, f"it takes {weaker}, a smaller graph, or a higher max_work")
+    if parts is not None:
+        return parts
+    weaker = "more colours" if isinstance(terms.model, Coloring) else "weaker interactions"
+    advice = f"it takes {weaker}, a smaller graph, or a higher max_work"
+    raise _refusal(terms.model, candidates, advice)
 
 
 def _best(
-    candidates: Sequence[Candidate], until: Callable[[], bool] = lambda: False
+    candidates: Sequence[Candidate], until: Callable[[Candidate], bool] = lambda _: False
 ) -> Candidate | None:
-    """The cheapest candidate that is accepted, unless all fail or `until` comes true first."""
+    """The cheapest candidate that is accepted, unless all fail or `until` stops the leader."""
     while running := [c for c in candidates if c.failure is None]:
         best = min(running, key=lambda c: c.cost())
         if best.accepted:
             return best
-        if until():
+        if until(best):
             break
         best.pursue()
     return None
@@ -125,10 +129,7 @@ def _best(
 def _split(law: Pairwise, halvings: int) -> list[np.ndarray]:
     """Two groups of components that may want different methods, or none."""
     sites, starts = law.components()
-    count = len(starts) - 1
-    small = n_small_components(law.q, starts)
-    tables = np.cumsum(float(law.q) ** np.diff(starts[: small + 1]))
-    small = int(np.searchsorted(tables, limits.MAX_ENUMERATED, side="right"))
+    count, small = len(starts) - 1, n_small_components(law.q, starts)
     if count in (1, small) or (halvings >= _MAX_HALVINGS and _is_ferromagnet(law)):
         return []
     # The listable ones go together. Failing that, the largest half of the sites goes apart.

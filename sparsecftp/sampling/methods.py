@@ -1,11 +1,13 @@
 """The methods as candidates for a model. Each is set up only when it is the most promising."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
+from sparsecftp import limits
 from sparsecftp.errors import CoalescenceError, TooLargeError
 from sparsecftp.models import Model, RandomCluster
-from sparsecftp.models.enumeration import setup_work
+from sparsecftp.models.enumeration import plan
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.sampling.cluster import WORK_PER_EDGE, Clusters, ClusterSpins
 from sparsecftp.sampling.cluster.bonds import Bonds
@@ -81,14 +83,23 @@ class ByCoupling:
         return self.pilot.sampler()
 
 
+@dataclass
+class Terms:
+    """What the candidates for all the parts of one model share."""
+
+    model: Model
+    max_work: float | None
+    table_entries: float = 2 * limits.MAX_ENUMERATED  # that are left
+
+
 class ByEnumeration:
     """Enumeration, whose cost follows from the sizes of the components."""
 
     method = "enumerate"
 
-    def __init__(self, law: Law, impossible: str) -> None:
-        self._law, self._impossible = law, impossible
-        self.accepted, self._cost = False, 20.0 + 4 * size_of(law)
+    def __init__(self, law: Law, terms: Terms) -> None:
+        self._law, self._terms, self._entries = law, terms, 0.0
+        self.accepted, self._cost = False, 20.0 + 5 * size_of(law)
         self.failure: Exception | None = None
 
     def cost(self) -> float:
@@ -96,24 +107,27 @@ class ByEnumeration:
 
     def pursue(self) -> None:
         try:
-            work = setup_work(self._law)
+            setup, draw, self._entries = plan(self._law)
+            limits.require(self._entries, self._terms.table_entries, "more table entries", "")
         except TooLargeError as error:
             self.failure = error
-        else:  # a large table also makes each draw dearer
-            self.accepted, self._cost = True, self._cost + work / _TYPICAL_SIZE + work**0.5 / 40
+        else:
+            self.accepted, self._cost = True, draw + setup / _TYPICAL_SIZE
 
     def sampler(self) -> Sampler:
-        return by_enumeration(self._law, self._impossible)
+        self._terms.table_entries -= self._entries
+        return by_enumeration(self._law, self._terms.model.impossible)
 
 
-def candidate(method: str, law: Law, impossible: str, max_work: float | None) -> Candidate:
+def candidate(method: str, law: Law, terms: Terms) -> Candidate:
     """The candidate that is called `method`."""
     if method == "enumerate":
-        return ByEnumeration(law, impossible)
+        return ByEnumeration(law, terms)
     if method == "spin":
-        return ByCoupling(method, lambda: spin_coupling(law), 0, max_work)
+        return ByCoupling(method, lambda: spin_coupling(law), 0, terms.max_work)
     edges = law.adjacency.nnz / 2 if isinstance(law, Pairwise) else size_of(law)
-    return ByCoupling(method, lambda: _cluster_coupling(law), 2 * WORK_PER_EDGE * edges, max_work)
+    least = 2 * WORK_PER_EDGE * edges
+    return ByCoupling(method, lambda: _cluster_coupling(law), least, terms.max_work)
 
 
 def size_of(law: Law) -> int:

@@ -8,11 +8,13 @@ import numpy as np
 
 from sparsecftp.errors import InputError
 from sparsecftp.models import Model
-from sparsecftp.models.enumeration import Table, tabulate
+from sparsecftp.models.enumeration import Table, plan, tabulate
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.rng import split_key
 from sparsecftp.sampling.coupling import Costs
 from sparsecftp.sampling.driver import Sampler
+
+_CALL_WORK = 30_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Parts:
         costs = [sampler.costs for sampler in self._samplers]
         lanes = max(cost.lanes for cost in costs)
         batch = lanes * max(1, min(2**22 // len(self._column), 2**14) // lanes)
-        alone, shared = sum(cost.alone for cost in costs), sum(cost.shared for cost in costs)
+        extra = 2 * len(self._column) + _CALL_WORK * len(costs) / 64
+        alone, shared = extra + sum(x.alone for x in costs), extra + sum(x.shared for x in costs)
         self.costs = Costs(alone, shared, lanes, batch).times(1)
 
     def draw(self, key: np.uint64, draws: np.ndarray, stop: Event) -> tuple[np.ndarray, np.ndarray]:
@@ -56,9 +59,11 @@ class Parts:
 def by_enumeration(law: Model | Pairwise, impossible: str) -> Sampler:
     """The sampler that enumerates `law`. `impossible` says what a total weight of 0 means."""
     parts = []
-    for sites, table in tabulate(law):
+    tables = tabulate(law)
+    work = plan(law).draw / len(tables)
+    for sites, table in tables:
         if table.log_partition == -np.inf:
             raise InputError(f"{impossible}, as enumeration shows; relax the constraints")
-        parts.append((sites, FromTable(table, Costs.scalar(table.draw_work, len(sites) + 1))))
+        parts.append((sites, FromTable(table, Costs.scalar(work, len(sites) + 1))))
     in_order = len(parts) == 1 and (np.diff(parts[0][0]) > 0).all()
     return parts[0][1] if in_order else Parts(parts)

@@ -20,6 +20,8 @@ _START = 2**60
 _STEP_WORK = 10_000
 # Counts below this are too noisy to show a rate of decay.
 _ENOUGH = 40
+# What the driver spends on a draw, however small.
+_DRAW_WORK = 100
 
 
 class Pilot:
@@ -82,7 +84,7 @@ class Pilot:
             return now + 1
         # Decay mostly slows down. Allow for noise, which could hide some of it.
         rate = (max(math.log(before / left), 0) + max(0.05, 4 / math.sqrt(left))) / (now - then)
-        return now + math.log(left / self._size + 1) / rate
+        return now + 0.6 * math.log(left / self._size + 1) / rate
 
     def _horizon(self) -> int:
         """The horizon at which a step more costs as much as the retries that it saves."""
@@ -103,8 +105,8 @@ class Pilot:
         return max(math.ceil(now + relaxation * math.log(clumps / risk)), most_done)
 
     def cost(self) -> float:
-        """The work of one draw in a full batch, by `steps_needed`."""
-        return self.steps_needed() * self._step.shared
+        """The work of one draw in a full batch, by `steps_needed`, retries and all."""
+        return _DRAW_WORK + self.steps_needed() * self._step.shared
 
     def sampler(self) -> FromThePast:
         """The sampler for an accepted coupling."""
@@ -112,8 +114,8 @@ class Pilot:
 
     def failure(self) -> str:
         """Why the coupling was refused."""
-        share = self._looks[-1][1] / self._looks[0][1]
+        percent = float(f"{100 * self._looks[-1][1] / self._looks[0][1]:.2g}")
         return (
-            f"{100 * share:.2g}% was still undecided after {self.time:,} steps "
+            f"{percent:g}% was still undecided after {self.time:,} steps "
             f"(max_work={max(self.time, 1) * self._work:.2g})"
         )

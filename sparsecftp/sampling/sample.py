@@ -1,5 +1,6 @@
 """`sample`: exact, independent draws."""
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -94,7 +95,8 @@ def sample(
         )
     if observe is not None and not callable(observe):
         raise InputError("observe must be a function from a block of draws to a row for each")
-    max_work = None if max_work is None else checks.real(max_work, "max_work", low=0)
+    if max_work not in (None, math.inf):
+        max_work = checks.real(max_work, "max_work", low=0)
     workers, sites = worker_count(workers), len(source.nodes) if isinstance(source, Model) else 1
     if out is None:
         InMemory.require_room(size, 1 if observe else sites)

@@ -97,6 +97,11 @@ def test_edge_probabilities_in_every_form():
         (lambda: sc.Coloring(PATH, q=5, allowed={0: [5]}), "from 0 to 4"),
         (lambda: sc.HardCore(PATH, fugacity=-1), "negative"),
         (lambda: sc.SpinSystem(PATH, interaction=[[1, 2], [3, 4]]), "symmetric"),
+        (lambda: sc.SpinSystem(LOOP, interaction=1 - np.eye(3)), "no value"),
+        (lambda: sc.Ising(PATH, beta=10, field=1e308), "overflows"),
+        (lambda: sc.Ising(PATH, beta=1, fixed={0: [1, 1]}), "one value"),
+        (lambda: sc.Ising(PATH, beta=1).log_weight([[1, 1, 1], [1]]), "one length"),
+        (lambda: sc.CustomModel(3, values=2, log_weight=np.sum), "values must list"),
         (lambda: sc.RandomCluster(PATH, p=0.5, q=0.5), "q must"),
         (lambda: sc.RandomCluster(PATH, p=2, q=2), "p must"),
         (lambda: sc.CustomModel(2, values=(0, 1), log_weight=np.sum).log_partition(), "each row"),
@@ -105,6 +110,11 @@ def test_edge_probabilities_in_every_form():
 def test_bad_models(make, cause):
     with pytest.raises(sc.InputError, match=cause):
         make()
+
+
+def test_a_model_cannot_be_changed():
+    with pytest.raises(AttributeError, match="new model"):
+        sc.Ising(PATH, beta=0).beta = 5
 
 
 def test_limits():

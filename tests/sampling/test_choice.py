@@ -22,6 +22,7 @@ LITTLE = 1e7
         (sc.Ising(sc.lattice(1000), beta=10), "cluster"),
         (sc.Potts(sc.lattice(30, 30), q=4, beta=2), "cluster"),
         (sc.Ising(SMALL_GLASS, beta=3), "enumerate"),
+        (sc.Coloring(nx.disjoint_union_all([nx.cycle_graph(5)] * 300), q=9), "spin"),
         (sc.Ising(nx.disjoint_union_all([SMALL_GLASS] * 100), beta=3), "enumerate"),
     ],
 )

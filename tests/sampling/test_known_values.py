@@ -77,7 +77,7 @@ class TestSmallIsing:
         draws = sc.sample(sc.Ising(sc.lattice(8), beta=0.5), 200_000, rng=0, method=method).values
         assert within_error(draws[:, 0] * draws[:, 1], 0.4656)
 
-    @pytest.mark.parametrize("field", [800, np.inf, 1e300])
+    @pytest.mark.parametrize("field", [800, np.inf, 1e20, 1e290])
     def test_a_huge_field_pins_its_spin(self, method, field):
         model = sc.Ising(EDGE, beta=1, field=[field, 0])
         draws = sc.sample(model, 50_000, rng=0, method=method).values
@@ -101,6 +101,14 @@ class TestSmallIsing:
 def test_a_strongly_coupled_clique(method):
     model = sc.Ising((1 - np.eye(10)) / 2, beta=1, field=0.1)
     assert within_error(sc.sample(model, 100_000, rng=0, method=method).values[:, 0] > 0, 0.880673)
+
+
+@pytest.mark.parametrize("method", ["spin", "cluster", "enumerate"])
+def test_a_huge_field_swamps_no_other_term(method):
+    truth = exact.potts(nx.path_graph(3), 3, 1, fixed={0: 0})
+    model = sc.Potts(nx.path_graph(3), q=3, beta=1, field={0: [1e20, 0, 0]})
+    assert exact.p_value(truth, 50_000, model, method=method) > LEVEL
+    assert model.log_prob([0, 1, 1]) == pytest.approx(truth.model.log_prob([0, 1, 1]))
 
 
 def test_thirty_densely_coupled_nodes():

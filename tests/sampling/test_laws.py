@@ -42,6 +42,10 @@ OTHERS = {
     "large colourings": (SPIN, lambda: exact.coloring(nx.wheel_graph(5), 8, fixed={1: 3})),
     "70 colours": (SPIN, lambda: exact.coloring(nx.path_graph(2), 70)),
     "lists": (SPIN, lambda: exact.coloring(nx.cycle_graph(4), 6, {0: [0, 1], 2: [1, 2, 5]})),
+    "short lists": (
+        SPIN,
+        lambda: exact.coloring(nx.path_graph(3), 20, {0: [3, 19], 1: [3, 7, 19]}),
+    ),
     "2-colourings": (CLUSTER, lambda: exact.coloring(nx.disjoint_union(GRID, K(2)), 2)),
     "reducible colourings": ((), lambda: exact.coloring(nx.cycle_graph(6), 3)),
     "hard-core": (SPIN, lambda: exact.hard_core(nx.petersen_graph(), 1.3)),

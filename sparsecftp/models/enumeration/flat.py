@@ -17,7 +17,6 @@ class Flat:
         self._q, self._starts, self._cumulative = q, starts, log_weights
         self._offsets = _offsets(q, starts)
         self.log_partition = accumulate(self._cumulative, self._offsets)
-        self.draw_work = 10.0 * len(starts) + starts[-1] * (1 + 1.5 * np.log2(q))
 
     def draw(self, key: np.uint64, draws: np.ndarray) -> np.ndarray:
         out = np.empty((len(draws), self._starts[-1]), np.min_scalar_type(-self._q))

@@ -60,7 +60,6 @@ class ThreeGroups:
             best = _add_log_sums(self._ac, self._bc, first, sums, best, marginal)
         self._cumulative = marginal.ravel()
         self.log_partition = accumulate(self._cumulative, np.array([0, marginal.size]))
-        self.draw_work = 30 + 5.0 * law.n + 0.5 * self._bc.logs.shape[1]
 
     def draw(self, key: np.uint64, draws: np.ndarray) -> np.ndarray:
         out = np.empty((len(draws), self._cuts[-1]), np.min_scalar_type(-self._q))

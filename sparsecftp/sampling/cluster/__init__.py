@@ -18,7 +18,7 @@ from sparsecftp.sampling.cluster.program import compile_sweep
 from sparsecftp.sampling.coupling import Costs
 
 # The least that an edge costs in a sweep, known before the program is compiled.
-WORK_PER_EDGE = 10
+WORK_PER_EDGE = 5
 
 
 class _State(NamedTuple):
@@ -34,7 +34,8 @@ class Clusters:
         self._program = program = compile_sweep(bonds)
         self._place = np.empty_like(program.order)
         self._place[program.order] = np.arange(len(program.order))
-        work = 100 + WORK_PER_EDGE * len(bonds.p) + 2.5 * len(program.links)
+        questions = np.sum(bonds.p - bonds.p / (bonds.p + bonds.q * (1 - bonds.p)))
+        work = 100 + WORK_PER_EDGE * len(bonds.p) + 30 * float(questions) + 2.5 * len(program.links)
         self.costs = Costs.scalar(work, 8 * int(program.offsets[-1]) + bonds.ghost + len(bonds.p))
 
     def start(self, key: np.uint64, draws: np.ndarray) -> _State:

@@ -31,17 +31,26 @@ def is_coloring(law: Pairwise) -> bool:
     return law.agreement == -np.inf and bool(uniform.all())
 
 
+def _is_short(law: Pairwise) -> np.ndarray:
+    """Whether each list has so few of the colours that proposing from all would be a waste."""
+    return 3 * (law.activity > -np.inf).sum(axis=1) < law.q
+
+
 class ColorSets(SetCoupling):
     """The coupling for one draw at a time. A set is a row of 64-bit words."""
 
     def __init__(self, law: Pairwise) -> None:
-        rows, allowed = law.adjacency, np.pad(law.activity > -np.inf, ((0, 0), (0, -law.q % 64)))
-        bits = np.packbits(allowed, axis=1, bitorder="little").view(np.uint64)
+        rows, allowed = law.adjacency, law.activity > -np.inf
+        padded = np.pad(allowed, ((0, 0), (0, -law.q % 64)))
+        bits = np.packbits(padded, axis=1, bitorder="little").view(np.uint64)
+        proposed = allowed | ~_is_short(law)[:, None]
+        palette = np.argsort(~proposed, axis=1, kind="stable").astype(np.uint16)
         graph = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), law.row.view(np.uint32)
-        self.lists = Lists(*graph, bits, law.q)
+        self.lists = Lists(*graph, bits, palette, proposed.sum(axis=1), law.q)
         # While they are undecided, each neighbour is looked at for each of about as many colours.
         degrees = np.diff(rows.indptr).astype(float)
         work = 20 + 15 * law.n + degrees @ (4 + 2 * np.minimum(degrees, 16))
+        work += 100 * np.count_nonzero(allowed.sum(axis=1)[law.row] <= degrees)  # lists run out
         super().__init__(law, ~np.zeros_like(bits[0]), float(work))
 
     def advance(self, state: Sets, begin: int, end: int) -> None:
@@ -53,7 +62,6 @@ class ColorLanes:
 
     def __init__(self, law: Pairwise, set_type: np.dtype) -> None:
         self._alone, self._set_type = ColorSets(law), set_type
-        self._code_type = np.min_scalar_type(-law.q)
         shared = self._alone.costs.alone * (2 + set_type.itemsize) / 100
         batch = batch_size(law.n * set_type.itemsize)
         self.costs = replace(self._alone.costs, shared=shared, lanes=LANES, batch=batch)
@@ -81,13 +89,15 @@ class ColorLanes:
     def read(self, state: _Blocks | Sets) -> np.ndarray:
         if isinstance(state, Sets):
             return self._alone.read(state)
-        colours = np.bitwise_count(state.sets - 1).view(self._code_type)
-        block, lane = np.divmod(state.packing.lanes, LANES)
-        return colours[block, :, lane]
+        colours = np.empty((len(state.packing.lanes), state.sets.shape[1]), np.int8)
+        across_draws.read(state.sets, state.packing.lanes, colours)
+        return colours
 
 
 def coloring_coupling(law: Pairwise) -> ColorSets | ColorLanes:
     """Lanes if one can hold a set of colours, and a set of sets of a site's neighbours."""
     degree = int(np.diff(law.adjacency.indptr).max())
     bits = max(16, law.q, 2 ** min(degree, 7))
-    return ColorLanes(law, np.min_scalar_type(2**bits - 1)) if bits <= 64 else ColorSets(law)
+    if bits > 64 or _is_short(law).any():
+        return ColorSets(law)
+    return ColorLanes(law, np.min_scalar_type(2**bits - 1))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsecftp.jit import i64, inline, kernel, u64
-from sparsecftp.jit.vector import LANES, convert, full, load, select, store, view
+from sparsecftp.jit.vector import LANES, convert, full, load, lowest_bit, select, store, view
 from sparsecftp.rng import word
 from sparsecftp.sampling.coloring.one_draw import Lists
 from sparsecftp.sampling.lanes import GROUPS, block_streams
@@ -70,3 +70,13 @@ def count_undecided(sets: np.ndarray, out: np.ndarray) -> None:
             colours = load(rows, LANES * v, LANES)
             count = select(colours & (colours - 1) != 0, count + 1, count)
         store(out, LANES * block, count)
+
+
+@kernel
+def read(sets: np.ndarray, lanes: np.ndarray, out: np.ndarray) -> None:
+    """Set out[k, v] to the least colour of site v in lanes[k]."""
+    for first in range(0, sets.shape[1], LANES):  # a tile that stays in the cache
+        for k in range(len(lanes)):
+            block, lane = divmod(u64(lanes[k]), u64(LANES))
+            for v in range(u64(first), u64(min(first + LANES, sets.shape[1]))):
+                out[k, v] = lowest_bit(sets[block, v, lane])

@@ -14,12 +14,17 @@ _ONE = u64(1)
 
 
 class Lists(NamedTuple):
-    """Site v may take the colours in the set allowed[row[v]]."""
+    """Site v may take the colours in the set allowed[r], where r = row[v].
+
+    It proposes those in palette[r, :sizes[r]]: all q, unless its list is short.
+    """
 
     starts: np.ndarray
     neighbours: np.ndarray
     row: np.ndarray
     allowed: np.ndarray
+    palette: np.ndarray
+    sizes: np.ndarray
     q: int
 
 
@@ -81,8 +86,9 @@ def update_site(
     n_added, busy, colour, tries = 0, u64(0), UNDECIDED, 0
     while True:
         # Repeats are skipped, so independent proposals are a random order.
-        proposal, tries = propose(origin, draw, tries, lists.q), tries + 1
-        if proposal < 0 or not _is_left(lists, row, proposal, scratch.passed, stamp):
+        place, tries = propose(origin, draw, tries, lists.sizes[row]), tries + 1
+        proposal = i64(lists.palette[row, u64(max(place, 0))])
+        if place < 0 or not _is_left(lists, row, proposal, scratch.passed, stamp):
             if tries % 32 == 0 and _none_is_left(lists, row, scratch.passed, stamp):
                 break
             continue
@@ -110,7 +116,7 @@ def update_site(
 
 @inline
 def propose(origin: np.uint64, draw: int, tries: int, q: int) -> int:
-    """A colour from 16 bits, or −1 for the few that would make it uneven (Lemire, 2019)."""
+    """A number below q from 16 bits, or −1 for the few that would make it uneven (Lemire, 2019)."""
     u = own_byte(word(origin, 2 * tries), draw) << 8 | own_byte(word(origin, 2 * tries + 1), draw)
     return u * q >> 16 if u * q & 65535 >= u32(65536) % u32(q) else -1
 
@@ -124,10 +130,10 @@ def _is_left(lists: Lists, row: int, colour: int, passed: np.ndarray, stamp: int
 
 @inline
 def _none_is_left(lists: Lists, row: int, passed: np.ndarray, stamp: int) -> bool:
-    colour = 0
-    while colour < lists.q and not _is_left(lists, row, colour, passed, stamp):
-        colour += 1
-    return colour == lists.q
+    i = 0
+    while i < lists.sizes[row] and not _is_left(lists, row, lists.palette[row, i], passed, stamp):
+        i += 1
+    return i == lists.sizes[row]
 
 
 @inline

@@ -76,10 +76,10 @@ class TwoBounds:
         alone += by_odds * (20 + sites + 0.3 * entries)
         by_odds &= entries > sites * scan.paged_degree
         per_entry = 0.3 if scan.even else 1
-        together = 10 + (2.4 + 18 * by_odds) * sites + per_entry * entries
+        together = 16 + (2.4 + 18 * by_odds) * sites + per_entry * entries
         return Costs(
             alone=float(alone.sum()),
-            shared=float(together.sum()) / LANES,
+            shared=(30 + float(together.sum())) / LANES,
             lanes=LANES,
             batch=batch_size(self._rows),
             certain=_is_contracting(
