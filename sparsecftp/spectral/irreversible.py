@@ -73,7 +73,8 @@ class Irreversible(Spectrum):
         """Whether elimination is cheap, and staying keeps the eigenvalues near 1 the outermost."""
         if isinstance(self._chain, SweepChain) or not self._chain.matrix.diagonal().min() > 0:
             return False
-        return self._band.work <= 2e4 * self._chain.matrix.nnz and self._band.affordable
+        band, entries = self._band, self._chain.matrix.nnz
+        return band.affordable and 16 * band.width <= self._n and band.work <= 2e4 * entries
 
     @cached_property
     def _root(self) -> np.ndarray:
