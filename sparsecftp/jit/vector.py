@@ -108,14 +108,8 @@ def maximum(a: Any, b: Any) -> Any:
 
 for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define(getattr(operator, _name), _arithmetic(_name))
-for _name, _symbol in {
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "eq": "==",
-    "ne": "!=",
-}.items():
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+for _name, _symbol in _COMPARISONS.items():
     _define(getattr(operator, _name), _comparison(_symbol), types.uint64)
 _define(operator.truediv, _arithmetic("div"))
 _define(operator.lshift, _arithmetic("shl"))
@@ -177,6 +171,17 @@ def full(_: Any, value: Any) -> Any:
     vector = Vector(types.unliteral(value))
     return vector(value), lambda context, builder, _, args: _broadcast(
         context, builder, args[0], value, vector
+    )
+
+
+@intrinsic(prefer_literal=True)
+def swap_lanes(_: Any, vector: Any, mask: Any) -> Any:
+    """The vector whose lane k is lane k ^ mask of `vector`, for a constant mask."""
+    if not isinstance(mask, types.IntegerLiteral):
+        return None
+    picks = [lane ^ mask.literal_value for lane in range(vector.lanes)]
+    return vector(vector, mask), lambda _, builder, __, args: _shuffle(
+        builder, args[0], args[0], picks
     )
 
 
@@ -279,9 +284,19 @@ def count_bits(_: Any, mask: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
-def aligned(shape: tuple[int, ...], value: int) -> np.ndarray:
-    """A byte array of `value` that starts on a cache line, with a spare line on either side."""
-    size = math.prod(shape)
-    buffer = np.full(size + 3 * LANES, value, np.uint8)
-    offset = LANES + -buffer.ctypes.data % LANES
+@intrinsic
+def plus(_: Any, total: Any, term: Any) -> Any:
+    """total + term, in a sum of scalars whose order the compiler may change to vectorise it."""
+    return total(total, term), lambda _, builder, __, args: builder.fadd(
+        *args, flags=["reassoc", "nsz"]
+    )
+
+
+def aligned(shape: tuple[int, ...], value: float = 0, dtype: type = np.uint8) -> np.ndarray:
+    """An array of `value` that starts on a cache line, with a spare line on either side."""
+    size, line = math.prod(shape), LANES // np.dtype(dtype).itemsize
+    buffer: np.ndarray = np.zeros(size + 3 * line, dtype)  # which touches no memory yet
+    if value:
+        buffer[:] = value
+    offset = line + -buffer.ctypes.data % LANES // buffer.itemsize
     return buffer[offset : offset + size].reshape(shape)

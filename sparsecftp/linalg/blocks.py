@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsecftp.jit import inline, kernel
-from sparsecftp.jit.vector import load, store
-from sparsecftp.linalg.simd import swap_lanes
+from sparsecftp.jit.vector import load, store, swap_lanes
 
 WIDTH = 4
 

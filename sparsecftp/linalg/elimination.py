@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from sparsecftp import limits
 from sparsecftp.jit import inline, kernel
-from sparsecftp.linalg.simd import inner
+from sparsecftp.linalg.dot import inner
 
 _PANEL = 16  # pivot rows that stay in the cache together
 _WORK_IN_A_CALL = 2**28

@@ -18,8 +18,9 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from sparsecftp.jit import kernel
+from sparsecftp.jit.vector import aligned, plus
 from sparsecftp.linalg.bracket import EPS, Bracket
-from sparsecftp.linalg.simd import aligned_zeros, dot, inner, plus
+from sparsecftp.linalg.dot import dot, inner
 from sparsecftp.rng import uniform
 from sparsecftp.threads import Team
 
@@ -66,7 +67,7 @@ class Symmetric(ABC):
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """A x."""
-        out = aligned_zeros(self.n)
+        out = aligned((self.n,), dtype=float)
         Team(1).map(partial(self.multiply, x, out, 0.0), self.n, self.chunk)
         return out
 
@@ -92,7 +93,10 @@ class Lanczos:
         self._again = partial(Lanczos, matrix, start, workers, tuple(found))
         self._matrix, self._team = matrix, Team(workers)
         self._deflated = [*found] if matrix.null is None else [matrix.null, *found]
-        self._previous, self._current = aligned_zeros(matrix.n), aligned_zeros(matrix.n)
+        self._previous, self._current = (
+            aligned((matrix.n,), dtype=float),
+            aligned((matrix.n,), dtype=float),
+        )
         self._map(partial(start.fill, self._previous))
         # The current vector is not normalised: its length is the last of the betas.
         self.alphas, self.betas = np.empty(0), np.array([self._finish(0.0, 1.0)])
@@ -173,7 +177,7 @@ def _ritz_vector(
 ) -> np.ndarray:
     """Repeat the run, which kept no basis, and add up its vectors."""
     run = restart()
-    total = aligned_zeros(len(run._current))
+    total = aligned((len(run._current),), dtype=float)
     for k, weight in enumerate(_ritz_weights(alphas, betas, sign)):
         if k:
             run._step()

@@ -9,9 +9,9 @@ from scipy import sparse
 from sparsecftp.jit import kernel
 from sparsecftp.linalg.balance import symmetrized
 from sparsecftp.linalg.bracket import EPS
+from sparsecftp.linalg.dot import dot
 from sparsecftp.linalg.elimination import Band
 from sparsecftp.linalg.lanczos import Symmetric
-from sparsecftp.linalg.simd import dot
 
 _WINDOW = 2048
 _LONG_ROW = 64

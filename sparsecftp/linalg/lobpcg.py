@@ -11,14 +11,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparsecftp.jit.vector import aligned
 from sparsecftp.linalg import blocks
 from sparsecftp.linalg.blocks import WIDTH, Matrix
 from sparsecftp.linalg.bracket import Bracket
+from sparsecftp.linalg.dot import dot
 from sparsecftp.linalg.lanczos import random_start
 from sparsecftp.linalg.laplacian import Laplacian, unsigned
 from sparsecftp.linalg.lowest import rayleigh_ritz, unknown
 from sparsecftp.linalg.multigrid import Multigrid
-from sparsecftp.linalg.simd import aligned_zeros, dot
 
 _METHOD = "multigrid lobpcg"
 _MOST_ITERATIONS = 400
@@ -65,7 +66,7 @@ def _iterates(
     """The block at each iteration, with a row of its Ritz values and a row of its residuals."""
     matrix = Matrix(unsigned(laplacian.links), laplacian.diagonal)
     null = np.zeros(laplacian.n) if laplacian.null is None else laplacian.null
-    x, step, correction, residual = (aligned_zeros(laplacian.n, WIDTH) for _ in range(4))
+    x, step, correction, residual = (aligned((laplacian.n, WIDTH), dtype=float) for _ in range(4))
     random_start(len(locked)).fill(residual.reshape(-1), 0, residual.size)
     blocks.remove(null, residual)
     _solve_for_noise(grid, matrix, x, step, correction, residual)

@@ -11,10 +11,10 @@ from scipy.linalg import eigh, eigh_tridiagonal
 
 from sparsecftp import limits
 from sparsecftp.linalg.bracket import EPS, Bracket, around
+from sparsecftp.linalg.dot import dot
 from sparsecftp.linalg.elimination import Elimination
 from sparsecftp.linalg.lanczos import Lanczos, Symmetric, random_start
 from sparsecftp.linalg.laplacian import Laplacian
-from sparsecftp.linalg.simd import dot
 
 _MOST_DEFLATED = 12
 

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from sparsecftp.jit import kernel
-from sparsecftp.jit.vector import store
+from sparsecftp.jit.vector import aligned, store
 from sparsecftp.linalg.balance import with_entries
 from sparsecftp.linalg.blocks import WIDTH, Rows, gather, row
 from sparsecftp.linalg.laplacian import Laplacian, unsigned
-from sparsecftp.linalg.simd import aligned_zeros
 
 _COARSEST = 150
 _STRONG = 0.15  # a link is strong if it is this fraction of the strongest in its row
@@ -35,7 +34,7 @@ class Multigrid:
         self._levels: list[_Level] = []
         while len(diagonal) > _COARSEST:
             prolongation, coarse, smooth = _coarsen(links, diagonal, smooth, laplacian.cost)
-            room = (aligned_zeros(len(smooth), WIDTH) for _ in range(2))
+            room = (aligned((len(smooth), WIDTH), dtype=float) for _ in range(2))
             self._levels.append(_Level(unsigned(links), diagonal, unsigned(prolongation), *room))
             diagonal = np.maximum(coarse.diagonal(), laplacian.noise)
             links = _links_of(coarse)

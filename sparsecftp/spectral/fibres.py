@@ -13,9 +13,10 @@ import numpy as np
 
 from sparsecftp.chains.site_update import SiteRule
 from sparsecftp.jit import inline, kernel
+from sparsecftp.jit.vector import aligned
 from sparsecftp.linalg.bracket import EPS
+from sparsecftp.linalg.dot import dot
 from sparsecftp.linalg.lanczos import Symmetric
-from sparsecftp.linalg.simd import aligned_zeros, dot
 from sparsecftp.threads import Team
 
 WIDEST_SPAN = 600  # of the log-weights, so that no w² underflows
@@ -55,7 +56,7 @@ class Fibres(Symmetric):
         self._layout, self._tile = _Layout(q, rows, columns, rule.metropolis, rate), rows * columns
         self.chunk = self._tile * max(1, 2**15 // self._tile)
         # L √π = 0 gives the diagonal as a sum of positive terms.
-        self.diagonal = pull = aligned_zeros(self.n)
+        self.diagonal = pull = aligned((self.n,), dtype=float)
         links = partial(_multiply, self._layout, self.root, pull, self.root, pull, 0.0)
         Team(workers).map(links, self.n, self.chunk)
         pull /= -self.root

@@ -14,10 +14,10 @@ import numpy as np
 
 from sparsecftp.chains.site_update import SiteRule
 from sparsecftp.jit import inline, kernel
-from sparsecftp.jit.vector import count_bits, load, maximum, store
+from sparsecftp.jit.vector import aligned, count_bits, load, maximum, plus, store, swap_lanes
 from sparsecftp.linalg.bracket import EPS
+from sparsecftp.linalg.dot import dot
 from sparsecftp.linalg.lanczos import Start, Symmetric
-from sparsecftp.linalg.simd import aligned_zeros, divide, dot, plus, swap_lanes
 from sparsecftp.threads import Team
 
 _LANE_BITS, _TILE_BITS = 5, 10
@@ -58,13 +58,13 @@ class Flips(Symmetric):
         self.n, self.cost = 2**self._bits, spins * 2**self._bits
         tables, rate = _odds_tables(coupling, field, self._bits), (1 - rule.laziness) / spins
         self._tables = _Tables._make([*tables, self._bits, -1.0 * odd, rule.metropolis, rate])
-        self.root = aligned_zeros(self.n)
+        self.root = aligned((self.n,), dtype=float)
         _fill_root(self._tables, self.root)
         self.root /= self.root.max()
         self.root /= math.sqrt(dot(self.root, self.root))
         self.null = None if odd else self.root
         # L √π = 0 gives the diagonal as a sum of positive terms.
-        self.diagonal = aligned_zeros(self.n)
+        self.diagonal = aligned((self.n,), dtype=float)
         even = self._tables._replace(mirror=1.0 * odd)
         team.map(partial(_fill_diagonal, even, self.root, self.diagonal), self.n, self.chunk)
         self.norm = (1 + rule.metropolis) * (1 - rule.laziness)
@@ -107,7 +107,7 @@ def _odds_tables(coupling: np.ndarray, field: np.ndarray, bits: int) -> list[np.
         odds = np.einsum("su,uv->sv", signs, coupling[low:high])
         if not low:
             odds += field - coupling[bits:].sum(axis=0) / 2
-        table = aligned_zeros(len(odds), 2, _LANES)
+        table = aligned((len(odds), 2, _LANES), dtype=float)
         table[:, :, : len(field)] = np.exp(odds[:, None] * [[0.5], [-0.5]])
         tables.append(table)
     tables[0][:] = tables[0].transpose(2, 1, 0).copy()  # a row for each spin
@@ -147,7 +147,7 @@ def _pull(tables: _Tables, x: np.ndarray, at: int, odds: np.ndarray) -> Any:
     if tables.mirror:  # flipping the highest spin is flipping all the others, up to a sign
         opposite = swap_lanes(load(x, len(x) - _LANES - at, _LANES), 31)
         fraction = _add(tables, odds, tables.bits, tables.mirror * opposite, fraction)
-    return tables.rate * divide(fraction[0], fraction[1])
+    return tables.rate * (fraction[0] / fraction[1])
 
 
 @kernel
@@ -173,7 +173,7 @@ def _fill_diagonal(
 ) -> None:
     odds = np.empty(_ROW)
     for at in range(first, last, _LANES):
-        store(out, at, divide(_pull(tables, root, at, odds), load(root, at, _LANES)))
+        store(out, at, _pull(tables, root, at, odds) / load(root, at, _LANES))
 
 
 @kernel
