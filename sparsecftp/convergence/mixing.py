@@ -17,7 +17,7 @@ from sparsecftp.convergence.gap.decay import Trial
 from sparsecftp.convergence.gap.rayleigh import gap_by_rayleigh
 from sparsecftp.convergence.listed import best_slem, has_at_most, has_quick_slem
 from sparsecftp.convergence.results import Result, proper_fraction
-from sparsecftp.convergence.runs import runs_of
+from sparsecftp.convergence.runs import Outcome, runs_of
 from sparsecftp.errors import CoalescenceError, ConvergenceError, InputError
 from sparsecftp.rng import Seed, key_of, seed_of
 from sparsecftp.threads import Team, worker_count
@@ -27,7 +27,7 @@ _SMALLEST_EPS, _TIE = 1e-12, 1e-12
 _FEWEST_STEPS, _MOST_SQUARINGS = 100, 480
 _BITS = 44  # of a mixing time; rounding decides those after
 _KEPT_BYTES = 2**30
-_MOST_RUNS = 2**12
+_FEWEST_RUNS, _MOST_RUNS = 96, 2**12
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +81,8 @@ def mixing_time(
         The distance, in total variation.
     method
         "exact" squares P, and takes up to 4,096 states. "spectral" gives the bounds of the gap.
-        "coupling" needs no list of states: d(t) ≤ P(T > t), and the gap bounds t from below.
+        "coupling" needs no list of states: d(t) ≤ P(T > t), and t is bounded from below by the gap
+        and, for monotone spins, by how long the bottom and the top can be told apart.
         "auto" takes the first of these that is quick.
     confidence, rng, max_work, workers
         As in `estimate_gap`. Only "coupling" is random, and it holds at every sample size.
@@ -105,9 +106,9 @@ def mixing_time(
         lower, upper = _spectral(chain, eps, workers)
         if method == "spectral" or chain.is_reversible or not isinstance(chain, SiteChain):
             return MixingTime(lower, upper, eps, "spectral", 1.0, chain.unit)
-    gap, upper = _simulated(chain, eps, 1 - confidence, seed, work, workers)
+    by_runs, upper = _simulated(chain, eps, 1 - confidence, seed, work, workers)
     return MixingTime(
-        min(max(lower, _at_least(gap, eps)), upper), upper, eps, "coupling", confidence, chain.unit
+        min(max(lower, by_runs), upper), upper, eps, "coupling", confidence, chain.unit
     )
 
 
@@ -182,35 +183,50 @@ def _spectral(chain: Chain, eps: float, workers: int) -> tuple[float, float]:
 def _simulated(
     chain: Chain, eps: float, risk: float, seed: int, work: float, workers: int
 ) -> tuple[float, float]:
-    """Upper bounds on the gap and on the mixing time."""
-    if isinstance(chain, ProductChain):  # its distance is at most the sum of theirs
-        count = len(chain.factors)
-        bounds = [
-            _simulated(f, eps / count, risk / count, seed, work, workers) for f in chain.factors
-        ]
-        return min(gap for gap, _ in bounds), max(time for _, time in bounds)
+    if isinstance(chain, ProductChain):  # its distance is from the largest to the sum of theirs
+        count, share = len(chain.factors), risk / len(chain.factors) / 2
+        lower = max(_simulated(f, eps, share, seed, work, workers)[0] for f in chain.factors)
+        parts = (_simulated(f, eps / count, share, seed, work, workers) for f in chain.factors)
+        return lower, max(upper for _, upper in parts)
     gap = 1.0
     if isinstance(chain, SiteChain) and chain.scan == "random" and not has_at_most(chain, 1):
-        risk /= 2
-        gap = gap_by_rayleigh(chain, seed, risk, 0.1 * work, workers).bound
-    return gap, _by_coupling(chain, eps, risk, seed, 0.3 * work, workers)
-
-
-def _by_coupling(
-    chain: Chain, eps: float, risk: float, seed: int, work: float, workers: int
-) -> float:
-    """A time by which all but `eps` of the runs have coalesced."""
+        gap = gap_by_rayleigh(chain, seed, risk / 3, 0.1 * work, workers).bound
     try:
         runs = runs_of(chain, 1)
     except CoalescenceError:
-        return math.inf
-    trial = Trial(runs, key_of(seed, _PURPOSE, 0), work, workers)
+        return _at_least(gap, eps), math.inf
+    trial = Trial(runs, key_of(seed, _PURPOSE, 0), 0.3 * work, workers)
     if not trial.has_coalesced:
-        return math.inf
-    # Runs cannot show a rare tail, but P(T > k·t) ≤ P(T > t)^k.
-    count = min(trial.affordable, _MOST_RUNS)
-    tails = tail_at_most(np.arange(1, count + 1), count, risk)
+        return _at_least(gap, eps), math.inf
+    count = min(max(trial.affordable, _FEWEST_RUNS), _MOST_RUNS)
+    looks, outcome = trial.run(key_of(seed, _PURPOSE, 1), count, height=True)
+    lower = max(_at_least(gap, eps), _still_apart(looks, outcome, eps, risk / 3))
+    return lower, _coalesced_by(outcome.times, eps, risk / 3)
+
+
+def _coalesced_by(times: np.ndarray, eps: float, risk: float) -> float:
+    """A t with P(T > t) ≤ eps. Runs cannot show a rare tail, but P(T > k·t) ≤ P(T > t)^k."""
+    tails = tail_at_most(np.arange(1, len(times) + 1), len(times), risk)
     repeats = max(math.ceil(math.log(eps) / math.log(tails[0])), 1)
     rank = max(int((tails <= eps ** (1 / repeats)).sum()), 1)
-    times = np.sort(trial.run(key_of(seed, _PURPOSE, 1), count)[1].times)
-    return _whole(repeats * float(times[-rank]))
+    return _whole(repeats * float(np.sort(times)[-rank]))
+
+
+def _still_apart(looks: np.ndarray, outcome: Outcome, eps: float, risk: float) -> int:
+    """One past the last look at which height tells the copy from the top from that from the bottom.
+
+    If a threshold parts them with a margin above 2·eps, one of the two has not mixed. The slack is
+    that of Dvoretzky, Kiefer and Wolfowitz, for both copies and every look.
+    """
+    count = len(outcome.times)
+    slack = 2 * math.sqrt(math.log(2 * len(looks) / risk) / (2 * count))
+    for look in reversed(range(outcome.height.shape[1])):
+        is_open = outcome.left[:, look] > 0  # a run that has stopped counts against the margin
+        low = np.sort(outcome.height[is_open, look])
+        high = np.sort((outcome.height[:, look] + outcome.left[:, look])[is_open])
+        parted = (
+            np.searchsorted(low, low, "right") + len(high) - np.searchsorted(high, low, "right")
+        )
+        if parted.max(initial=0) / count - 1 - slack > 2 * eps:
+            return int(looks[look]) + 1
+    return 0

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from exact import weighted
 from scipy.spatial.distance import pdist
+from scipy.stats import binom
 from small_chains import KINDS, birth_death, random_matrix, random_model
 
 import sparsecftp as sc
@@ -119,6 +120,16 @@ def test_coupling_bounds_hold_the_exact_time(scan, eps):
     assert (bounds.method, bounds.confidence) == ("coupling", 0.95)
     assert bounds.lower <= sc.mixing_time(chain, eps).upper <= bounds.upper
     assert bounds.upper < 2.5 * sc.mixing_time(chain, eps).upper
+
+
+@pytest.mark.parametrize("beta", [0, -1e-9])
+def test_coupling_bounds_on_many_free_spins(beta):
+    """From the top, each spin is up with the chance (1 + e^(−t/n)) / 2, nearly independently."""
+    n, ups = 1000, np.arange(1001)
+    laws = binom.pmf(ups, n, (1 + np.exp(-np.arange(8 * n)[:, None] / n)) / 2)
+    truth = np.count_nonzero(abs(laws - binom.pmf(ups, n, 0.5)).sum(axis=1) / 2 > 0.25)
+    bounds = sc.mixing_time(sc.gibbs(sc.Ising(sc.lattice(n), beta=beta)), rng=0, max_work=3e8)
+    assert 0.8 * truth < bounds.lower < 1.001 * truth < bounds.upper < 2.5 * truth
 
 
 def test_the_method_follows_the_size():

@@ -216,6 +216,15 @@ def test_runs_on_other_processes():
             assert np.array_equal(remote.values, sc.coalescence_times(chain, 200, rng=0).values)
 
 
+@pytest.mark.slow
+def test_runs_on_a_dask_cluster():
+    distributed, chain = pytest.importorskip("distributed"), sc.gibbs(RING)
+    options = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        remote = sc.coalescence_times(chain, 5000, rng=0, executor=client.get_executor())
+    assert np.array_equal(remote.values, sc.coalescence_times(chain, 5000, rng=0).values)
+
+
 def test_one_state_and_no_runs():
     pinned = sc.gibbs(sc.Ising(nx.path_graph(2), beta=1, fixed={0: 1, 1: 1}))
     for chain in (sc.MarkovChain([[1]]), pinned, sc.UpdateRule(lambda x, u: x, bottom=0, top=0)):

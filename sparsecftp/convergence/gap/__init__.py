@@ -153,7 +153,8 @@ def _simulated(
     )
 
     if by_decay is not None and needs_decay:
-        value, method = by_decay, f"decay of the {'coupling' if monotone else 'coupling, if tight'}"
+        doubt = ", so far" if not (by_tail or floor) else "" if monotone else ", if tight"
+        value, method = by_decay, f"decay of the coupling{doubt}"
     elif ratio.value is not None:
         value, method = ratio.value, "slowest function found"
     elif is_random_scan:

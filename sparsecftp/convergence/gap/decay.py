@@ -31,11 +31,11 @@ class Trial:
         self.typical = max(float(np.minimum(self.outcome.times, self.looks[-1]).mean()), 1)
         self.affordable = max(int(work / (self.typical * runs.ticks * runs.work)), _FEWEST_RUNS)
 
-    def run(self, key: np.uint64, count: int) -> tuple[np.ndarray, Outcome]:
+    def run(self, key: np.uint64, count: int, height: bool = False) -> tuple[np.ndarray, Outcome]:
         """The times of the looks, and `count` runs that are independent of the pilot."""
         is_sure = np.isfinite(self.outcome.times).all()
         looks = _looks(self._runs, math.ceil(self.typical * (_CAP_OVER_MEAN if is_sure else 2)))
-        return looks, simulate(self._runs, key, count, looks, self._workers)
+        return looks, simulate(self._runs, key, count, looks, self._workers, height=height)
 
 
 def _looks(runs: Runs, cap: int) -> np.ndarray:

@@ -51,6 +51,8 @@ class Runs(ABC):
         How much is undecided at time 0: sites, or states beyond the one that will be left.
     spacing
         That of the grid on which the table of a user's rule was found, if it was.
+    top
+        For monotone spins, the first array of a run that has coalesced in the top state.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Runs(ABC):
     first: tuple[np.ndarray, ...]
     undecided: int
     spacing: float | None = None
+    top: np.ndarray | None = None
 
     @property
     def ticks(self) -> int:
@@ -76,10 +79,15 @@ class Runs(ABC):
 
 
 class Outcome(NamedTuple):
-    """For each run, T in steps (inf if censored), and what was left at each look."""
+    """For each run, T in steps (inf if censored), and what was left at each look.
+
+    `height` is the number of sites at which the copy from the bottom had reached the top state. It
+    has no columns unless it was asked for, and the runs have a `top`.
+    """
 
     times: np.ndarray
     left: np.ndarray
+    height: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -88,11 +96,12 @@ class _Job:
     key: np.uint64
     looks: tuple[int, ...]
     size: int
+    has_height: bool
 
     def __call__(self, indices: range, stop: Event) -> list[Outcome]:
-        return [self._batch(some, stop) for some in fan_out.ranges(indices, self.size)]
+        return [self.batch(some, stop) for some in fan_out.ranges(indices, self.size)]
 
-    def _batch(self, indices: range, stop: Event) -> Outcome:
+    def batch(self, indices: range, stop: Event) -> Outcome:
         runs, count, now = self.runs, len(indices), 0
         batch = Batch(
             np.empty(count, np.uint64), np.zeros(count, np.int64), np.full(count, runs.undecided)
@@ -100,6 +109,7 @@ class _Job:
         _fill_origins(self.key, indices.start, batch.origins)
         state = tuple(np.repeat(array[None], count, axis=0) for array in runs.first)
         left = np.zeros((count, len(self.looks)), np.int32)
+        height = np.zeros((count, len(self.looks) * self.has_height), np.int32)
         for look, time in enumerate(self.looks):
             while now < time * runs.ticks and (active := np.count_nonzero(batch.left)):
                 if stop.is_set():
@@ -107,7 +117,9 @@ class _Job:
                 now = min(now + 1 + int(_WORK_PER_CALL / (runs.work * active)), time * runs.ticks)
                 runs.advance(batch, state, now)
             left[:, look] = batch.left
-        return Outcome(np.where(batch.left, np.inf, -(-batch.clock // runs.ticks)), left)
+            if self.has_height and batch.left.any():
+                height[:, look] = np.count_nonzero(state[0] == runs.top, axis=1)
+        return Outcome(np.where(batch.left, np.inf, -(-batch.clock // runs.ticks)), left, height)
 
 
 def simulate(
@@ -118,6 +130,7 @@ def simulate(
     workers: int,
     executor: Executor | None = None,
     progress: bool = False,
+    height: bool = False,
 ) -> Outcome:
     """Make `count` runs. `looks` are increasing times in steps, of which the last is the cap."""
     state_bytes = sum(array.nbytes for array in runs.first)
@@ -125,7 +138,7 @@ def simulate(
     guess = runs.work * runs.sites * (5 + 3 * math.log(runs.sites))
     share = math.ceil(count / (_TASKS_PER_WORKER * workers))
     size = max(1, int(min(_TASK_WORK / guess, _TASK_BYTES / (state_bytes + 24), share)))
-    job = _Job(runs, key, tuple(map(int, looks)), size)
+    job = _Job(runs, key, tuple(map(int, looks)), size, height and runs.top is not None)
     if executor is None:
         results = fan_out.on_threads(job, fan_out.ranges(range(count), size), workers)
     else:
@@ -133,7 +146,7 @@ def simulate(
         results = fan_out.on_executor(
             job, fan_out.ranges(range(count), size), executor, workers, 1024
         )
-    parts = [Outcome(np.empty(0), np.empty((0, len(job.looks)), np.int32))]
+    parts = [job.batch(range(0), Event())]  # gives the shapes, even if there are no runs
     with closing(results), fan_out.progress_bar(progress, count, 0, "run") as report:
         for outcomes in results:
             parts += outcomes

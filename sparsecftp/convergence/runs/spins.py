@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsecftp.chains import SiteChain
 from sparsecftp.convergence import moves
-from sparsecftp.convergence.order import is_monotone
+from sparsecftp.convergence.order import gauge, is_monotone
 from sparsecftp.convergence.runs.batch import Batch, Runs
 from sparsecftp.convergence.runs.prefetch import prefetch
 from sparsecftp.jit import inline, kernel
@@ -55,10 +55,13 @@ class SpinRuns(Runs):
             couplings = np.full(rows.nnz, -_FORBIDDING - law.bias[is_free].max(initial=0))
         else:
             couplings = law.scale * rows.data
-        self.name = moves.rule_name(chain, moves.PAIR if is_monotone(chain) else moves.BOUNDING)
+        flips = gauge(law) if is_monotone(chain) else None
+        self.name = moves.rule_name(chain, moves.PAIR if flips is not None else moves.BOUNDING)
         self.sites, self.systematic = len(law.bias), chain.scan == "systematic"
         known = np.where(is_free, _UNDECIDED, _ONE * (law.bias > 0))
         self.first, self.undecided = (np.append(known, _ZERO).astype(np.uint8),), int(is_free.sum())
+        if flips is not None:
+            self.top = np.append(np.where(flips, _ZERO, _ONE), _ZERO).astype(np.uint8)
 
         hubs = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), couplings
         degrees, is_even = np.diff(rows.indptr), len(_shortened(couplings)) == 1
