@@ -13,10 +13,9 @@ from sparsecftp.chains import SiteChain
 from sparsecftp.convergence import moves
 from sparsecftp.convergence.order import gauge, is_monotone
 from sparsecftp.convergence.runs.batch import Batch, Runs
-from sparsecftp.convergence.runs.prefetch import prefetch
 from sparsecftp.jit import inline, kernel
 from sparsecftp.jit.elementary import log
-from sparsecftp.jit.vector import LANES, convert, select, store
+from sparsecftp.jit.vector import LANES, convert, prefetch, select, store
 from sparsecftp.models.pairwise import Binary
 from sparsecftp.rng import spread, word
 

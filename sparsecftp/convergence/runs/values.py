@@ -8,9 +8,8 @@ from sparsecftp.chains import SiteChain
 from sparsecftp.chains.site_update import site_at
 from sparsecftp.convergence.moves import BOUNDING
 from sparsecftp.convergence.runs.batch import Batch, Runs
-from sparsecftp.convergence.runs.prefetch import prefetch
 from sparsecftp.jit import inline, kernel
-from sparsecftp.jit.vector import LANES
+from sparsecftp.jit.vector import LANES, prefetch
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.rng import PILOT_KEY, word
 from sparsecftp.sampling import coloring, race
