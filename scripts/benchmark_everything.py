@@ -260,7 +260,8 @@ def narrow(_):
             for _ in range(2):
                 began = time.process_time()
                 draws = sc.sample(sc.Ising(sc.lattice(128, 128), beta=beta), size, rng=0, workers=1)
-            print((time.process_time() - began) / size, hashlib.sha256(draws.values).hexdigest()[:8])
+            duration = time.process_time() - began
+            print(duration / size, hashlib.sha256(draws.values).hexdigest()[:8])
     """
     header("128² torus, a draw", "Spin", "Hash", "Cluster", "Hash")
     for name, target in {"this CPU": None, "AVX2": "haswell", "SSE2": "generic"}.items():
