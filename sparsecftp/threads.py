@@ -1,20 +1,35 @@
 """How many threads to use. Kernels release the GIL, so plain threads reach every core."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from sparsecftp import checks
 
+_DEFAULT: ContextVar[int | None] = ContextVar("workers", default=None)
+
 
 def worker_count(workers: int | None) -> int:
     """`workers`, or by default the number of cores that this process may use."""
+    workers = _DEFAULT.get() if workers is None else workers
     if workers is not None and workers != -1:
         return checks.integer(workers, "workers", minimum=1)
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def default_workers(workers: int) -> Iterator[None]:
+    """Pass `workers` on to work that takes no arguments, such as building `chain.matrix`."""
+    token = _DEFAULT.set(workers)
+    try:
+        yield
+    finally:
+        _DEFAULT.reset(token)
 
 
 class Team:

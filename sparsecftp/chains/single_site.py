@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
 from scipy.sparse.linalg import LinearOperator
 
 from sparsecftp import checks, limits
@@ -77,13 +78,20 @@ class SiteChain(Chain):
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
-        return site_matrix(*self._fibres(), self.log_weights, self.rule)
+        return site_matrix(self._fibres(), self.log_weights, self.rule)
 
     @property
     def is_irreducible(self) -> bool:
         if self.rule.laziness == 1:
             return self.n_states == 1
-        return _surely_connected(self.model) or super().is_irreducible
+        if _surely_connected(self.model):
+            return True
+        if self.scan != "random":
+            return super().is_irreducible
+        # Every move can be undone, so one search is enough.
+        return len(breadth_first_order(self.matrix, 0, return_predecessors=False)) == len(
+            self.codes
+        )
 
     @property
     def period(self) -> int:
@@ -125,7 +133,7 @@ class SiteChain(Chain):
             )
         return model.encode(np.asarray(state), "the state")[model.free]
 
-    def _fibres(self) -> tuple[np.ndarray, int]:
+    def _fibres(self) -> np.ndarray:
         if listing.allowed_values(self.model) is not None:  # refuse before listing
             limits.require(self.n_states, limits.MAX_LISTED_STATES, "states", listing.UNLISTED)
             pairs = self.n_states * self.model.n_free
@@ -163,9 +171,7 @@ class SweepChain(SiteChain):
     @cached_property
     def site_matrices(self) -> list[sparse.csr_array]:
         """The matrix of the update of each free site. P is their product."""
-        links, moves = self._fibres()
-        most = min(moves, links.shape[1] * (self.rule.q - 1))
-        return [site_matrix(row[None], most, self.log_weights, self.rule) for row in links]
+        return [site_matrix(row[None], self.log_weights, self.rule) for row in self._fibres()]
 
     @cached_property
     def matrix(self) -> sparse.csr_array:

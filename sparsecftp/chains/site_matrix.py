@@ -3,21 +3,25 @@
 The states that differ only at site v form a *fibre* of v, and an update of v moves within one.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
 from sparsecftp import limits
 from sparsecftp.chains.base import TINY
 from sparsecftp.chains.site_update import SiteRule, move_law
-from sparsecftp.jit import kernel
+from sparsecftp.jit import kernel, u32
 from sparsecftp.models.listing import UNLISTED
 from sparsecftp.rng import word
+from sparsecftp.threads import Team
 
-_ENTRIES_IN_A_CALL = 2**22
+_PAIRS_IN_A_CALL = 2**19  # of state and site
+_BLOCK = 256  # rows that are filled together, site by site
 
 
-def fibres(codes: np.ndarray, q: int) -> tuple[np.ndarray, int]:
-    """links[v, i], the state after i in the cycle through its fibre of v, and the number of moves.
+def fibres(codes: np.ndarray, q: int) -> np.ndarray:
+    """links[v, i], the state after i in the cycle through its fibre of v.
 
     In lexicographic order, the fibres of the last site are runs. A stable sort by that site makes
     runs of the fibres of the site before it, and so on.
@@ -33,20 +37,24 @@ def fibres(codes: np.ndarray, q: int) -> tuple[np.ndarray, int]:
         _sort(values, q, order, prints, spare_order, spare_prints)
         order, prints, spare_order, spare_prints = spare_order, spare_prints, order, prints
     limits.require(moves + count, limits.MAX_MATRIX_ENTRIES, "matrix entries", UNLISTED)
-    return links, moves
+    return links
 
 
-def site_matrix(
-    links: np.ndarray, most_moves: int, log_weights: np.ndarray, rule: SiteRule
-) -> sparse.csr_array:
+def site_matrix(links: np.ndarray, log_weights: np.ndarray, rule: SiteRule) -> sparse.csr_array:
     """The mean of the updates of the sites whose rows of `links` are given."""
-    count = len(log_weights)
-    room = most_moves + count
-    arrays = np.empty(room), np.empty(room, np.int32), np.zeros(count + 1, np.int32)
-    stride = max(1, _ENTRIES_IN_A_CALL * count // room)
-    for first in range(0, count, stride):
-        _fill_rows(links, log_weights, rule, first, min(first + stride, count), *arrays)
-    return sparse.csr_array(arrays, shape=(count, count))
+    sites, count = links.shape
+    if not sites or rule.laziness == 1:
+        return sparse.eye_array(count, format="csr")
+    team, chunk = Team(None), max(_BLOCK, _PAIRS_IN_A_CALL // sites)
+    starts = np.zeros(count + 1, np.int32)
+    team.map(partial(_count_entries, links, starts[1:]), count, chunk)
+    np.cumsum(starts, out=starts)
+    arrays = np.empty(starts[-1]), np.empty(starts[-1], np.int32), starts
+    team.map(partial(_fill_rows, links, log_weights, rule, arrays), count, chunk)
+    matrix = sparse.csr_array(arrays, shape=(count, count))
+    if rule.metropolis:  # which may be sure to move
+        matrix.eliminate_zeros()
+    return matrix
 
 
 @kernel
@@ -97,45 +105,52 @@ def _sort(
 
 
 @kernel
+def _count_entries(links: np.ndarray, out: np.ndarray, first: int, last: int) -> None:
+    out[first:last] = 1
+    for after in links:
+        for i in range(u32(first), u32(last)):
+            j = u32(after[i])
+            while j != i:
+                out[i] += 1
+                j = u32(after[j])
+
+
+@kernel
 def _fill_rows(
     links: np.ndarray,
     log_weights: np.ndarray,
     rule: SiteRule,
+    arrays: tuple[np.ndarray, ...],
     first: int,
     last: int,
-    entries: np.ndarray,
-    columns: np.ndarray,
-    starts: np.ndarray,
 ) -> None:
-    n, fibre, law = len(links), np.empty(rule.q, np.int32), np.empty(rule.q)
-    # Moves to later states are met in reverse order, so they wait on a stack.
-    later, later_entries = np.empty(n * rule.q + 1, np.int32), np.empty(n * rule.q + 1)
-    for i in range(first, last):
-        end, waiting, stay = starts[i], 0, 0.0 if n else 1.0
-        for v in range(n):
-            size, j = 1, links[v, i]
-            fibre[0], law[0] = i, log_weights[i]
-            while j != i:
-                fibre[size], law[size] = j, log_weights[j]
-                size, j = size + 1, links[v, j]
-            move_law(rule, 0, law, size)
-            stay += law[0] / n
-            if rule.laziness == 1:
-                continue
-            for a in range(1, size):
-                if fibre[a] < i:
-                    columns[end], entries[end] = fibre[a], max(law[a] / n, TINY)
-                    end += 1
-                if fibre[size - a] > i:
-                    later[waiting] = fibre[size - a]
-                    later_entries[waiting] = max(law[size - a] / n, TINY)
-                    waiting += 1
-        if stay > 0 or not rule.metropolis:
-            later[waiting], later_entries[waiting] = i, max(stay, TINY)
-            waiting += 1
-        for k in range(waiting):
-            columns[end + k], entries[end + k] = (
-                later[waiting - 1 - k],
-                later_entries[waiting - 1 - k],
-            )
-        starts[i + 1] = end + waiting
+    """The first sites make the longest moves, so each row is filled from its ends inward."""
+    entries, columns, starts = arrays
+    share, fibre, law = 1 / len(links), np.empty(rule.q, np.uint32), np.empty(rule.q)
+    for low in range(first, last, _BLOCK):
+        high = min(low + _BLOCK, last)
+        front, back = starts[low:high].copy(), starts[low + 1 : high + 1] - np.int32(1)
+        stay = np.zeros(high - low)
+        for after in links:
+            for r in range(len(stay)):
+                i = u32(low + r)
+                size, j = 1, u32(after[i])
+                if j == i:
+                    stay[r] += 1
+                    continue
+                fibre[0], law[0] = i, log_weights[i]
+                while j != i:
+                    fibre[size], law[size] = j, log_weights[j]
+                    size, j = size + 1, u32(after[j])
+                move_law(rule, 0, law, size)
+                stay[r] += law[0]
+                for a in range(1, size):
+                    if fibre[a] < i:
+                        k, front[r] = u32(front[r]), front[r] + 1
+                        columns[k], entries[k] = fibre[a], max(law[a] * share, TINY)
+                    if fibre[size - a] > i:
+                        k, back[r] = u32(back[r]), back[r] - 1
+                        columns[k], entries[k] = fibre[size - a], max(law[size - a] * share, TINY)
+        for r, k in enumerate(front):
+            can_stay = stay[r] > 0 or not rule.metropolis
+            columns[k], entries[k] = low + r, max(stay[r] / len(links), TINY) * can_stay

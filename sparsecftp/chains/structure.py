@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from sparsecftp.jit import kernel
+from sparsecftp.linalg.balance import without_diagonal as without_diagonal
 
 _MERGING_WORK = 2**26
 
@@ -59,11 +60,6 @@ class Classes:
 def phases(matrix: sparse.csr_array, period: int) -> np.ndarray:
     """The distance of each state of an irreducible matrix from the first, modulo `period`."""
     return shortest_path(matrix, unweighted=True, indices=0).astype(np.int64) % period
-
-
-def without_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
-    """The moves of `matrix` that change the state."""
-    return matrix - sparse.diags_array(matrix.diagonal(), format="csr")
 
 
 def merge_equal_rows(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray | None]:

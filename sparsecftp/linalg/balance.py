@@ -1,5 +1,6 @@
 """Vectors that balance a matrix of rates: in detail (π_i Q_ij = π_j Q_ji), or in total."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,15 @@ from scipy import sparse
 
 from sparsecftp import limits
 from sparsecftp.errors import ConvergenceError
-from sparsecftp.jit import kernel
+from sparsecftp.jit import kernel, u32
 from sparsecftp.linalg.elimination import Band, Elimination
+from sparsecftp.threads import Team, worker_count
 
 # Flows that agree this well differ only by the rounding of their entries.
 _BALANCED = 1e-10
 _CHEAP_ELIMINATION = 1e9
 _AGREEMENT = 1e-12
+_ENTRIES_FOR_A_THREAD = 2**20
 
 
 class Balance(NamedTuple):
@@ -34,18 +37,24 @@ def with_entries(matrix: sparse.csr_array, entries: np.ndarray) -> sparse.csr_ar
     return sparse.csr_array((entries, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
+def without_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The moves of `matrix` that change the state."""
+    return matrix - sparse.diags_array(matrix.diagonal(), format="csr")
+
+
 def symmetrized(rates: sparse.csr_array) -> sparse.csr_array:
     """The matrix of √(Q_ij Q_ji). In detailed balance it is R^½ Q R^-½, and it needs no π."""
-    back = _mirrored(rates)
+    back = _mirrored(rates, mean=True)
     assert back is not None
-    _geometric_mean(back, rates.data)
     return with_entries(rates, back)
 
 
-def _mirrored(rates: sparse.csr_array) -> np.ndarray | None:
-    """Entry (j, i) for each stored entry (i, j), or `None` if one of them is not stored."""
-    out = np.empty(rates.nnz)
-    return out if _mirror(rates.indptr, rates.indices, rates.data, out) else None
+def _mirrored(rates: sparse.csr_array, *, mean: bool = False) -> np.ndarray | None:
+    """For each entry, its mirror or their geometric `mean`; `None` if a mirror is missing."""
+    out, n = np.empty(rates.nnz), rates.shape[0]
+    parts = min(worker_count(None), 1 + rates.nnz // _ENTRIES_FOR_A_THREAD)
+    task = partial(_mirror, (rates.indptr, rates.indices, rates.data), mean, out)
+    return out if all(Team(parts).map(task, n, -(-n // parts))) else None
 
 
 def detailed_balance(rates: sparse.csr_array) -> Balance | None:
@@ -90,7 +99,7 @@ def _by_elimination(rates: sparse.csr_array, band: Band) -> np.ndarray | None:
 
 def _by_iteration(rates: sparse.csr_array, sweeps: int) -> np.ndarray | None:
     """Iterate from two starts until they agree in every entry; one alone can stall unseen."""
-    moves = rates - sparse.diags_array(rates.diagonal())
+    moves = without_diagonal(rates)
     outflow = moves.sum(axis=1)[:, None]
     inflow = moves.T.tocsr()
     laws = np.ones((len(outflow), 2))
@@ -105,23 +114,24 @@ def _by_iteration(rates: sparse.csr_array, sweeps: int) -> np.ndarray | None:
 
 
 @kernel
-def _mirror(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray) -> bool:
+def _mirror(
+    rows: tuple[np.ndarray, ...], mean: bool, out: np.ndarray, first: int, last: int
+) -> bool:
     # Rows are sorted, so the mirrors of the entries of each row are met in order.
+    starts, columns, values = rows
     cursor = starts[:-1].copy()
-    for i in range(len(cursor)):
-        for k in range(starts[i], starts[i + 1]):
-            j = columns[k]
-            if cursor[j] == starts[j + 1] or columns[cursor[j]] != i:
+    for i in range(first, last):
+        for k in range(u32(starts[i]), u32(starts[i + 1])):
+            j = u32(columns[k])
+            at, end = u32(cursor[j]), u32(starts[j + 1])
+            while at < end and columns[at] < first:  # those of another thread
+                at = u32(at + 1)
+            if at == end or columns[at] != i:
                 return False
-            out[k] = values[cursor[j]]
-            cursor[j] += 1
+            # The product itself could underflow.
+            out[k] = np.sqrt(values[k]) * np.sqrt(values[at]) if mean else values[at]
+            cursor[j] = at + 1
     return True
-
-
-@kernel
-def _geometric_mean(a: np.ndarray, b: np.ndarray) -> None:
-    for k in range(len(a)):
-        a[k] = np.sqrt(a[k]) * np.sqrt(b[k])  # the product itself could underflow
 
 
 @kernel

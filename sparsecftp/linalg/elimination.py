@@ -13,11 +13,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from sparsecftp import limits
-from sparsecftp.jit import inline, kernel
+from sparsecftp.jit import inline, kernel, u64
+from sparsecftp.jit.vector import load, store
 from sparsecftp.linalg.dot import inner
 
 _PANEL = 16  # pivot rows that stay in the cache together
-_WORK_IN_A_CALL = 2**28
+_LANES = 64
+_WORK_IN_A_CALL = 2**30
 
 
 class Band:
@@ -139,19 +141,37 @@ def _scatter(
 @kernel
 def _eliminate(rows: _Rows, exits: np.ndarray, pivots: np.ndarray, first: int, last: int) -> None:
     """Eliminate pivots first … last − 1: what flowed from i to k now goes where k would send it."""
+    shares, sources = np.empty(_PANEL), np.empty(_PANEL, np.int64)
     for low in range(first, last, _PANEL):
         high = min(low + _PANEL, last)
+        # From column `wide` up to `ragged`, every pivot row of the panel has whole vectors.
+        ragged = rows.ends[low]
+        wide = ragged - max(ragged - high, 0) // _LANES * _LANES
         for i in range(low, rows.ends[high - 1]):
+            count = 0
             for k in range(max(low, rows.firsts[i]), min(i, high)):
                 share = rows.values[rows.origins[i] + k] / pivots[k]
                 if share:
-                    source = _span(rows, k, k + 1, rows.ends[k])
-                    target = _span(rows, i, k + 1, rows.ends[k])
-                    for j in range(len(source)):
-                        target[j] += share * source[j]
+                    _add_span(rows, i, k, share, k + 1, wide if wide < ragged else rows.ends[k])
+                    if wide < ragged:
+                        _add_span(rows, i, k, share, ragged, rows.ends[k])
                     exits[i] += share * exits[k]
+                    shares[count], sources[count], count = share, rows.origins[k], count + 1
+            for j in range(wide, ragged if count else wide, _LANES):
+                total = load(rows.values, rows.origins[i] + j, _LANES)
+                for k in range(count):
+                    total = total + shares[k] * load(rows.values, sources[k] + j, _LANES)
+                store(rows.values, rows.origins[i] + j, total)
             if i < high:
                 pivots[i] = exits[i] + _span(rows, i, i + 1, rows.ends[i]).sum()
+
+
+@inline
+def _add_span(rows: _Rows, i: int, k: int, share: float, first: int, end: int) -> None:
+    """Add a share of row k to row i, in some columns."""
+    target, source = u64(rows.origins[i] + first), u64(rows.origins[k] + first)
+    for j in range(u64(end - first)):
+        rows.values[target + j] += share * rows.values[source + j]
 
 
 @kernel

@@ -20,7 +20,7 @@ from scipy.linalg import eigh_tridiagonal
 from sparsecftp.jit import kernel
 from sparsecftp.jit.vector import aligned, plus
 from sparsecftp.linalg.bracket import EPS, Bracket
-from sparsecftp.linalg.dot import dot, inner
+from sparsecftp.linalg.dot import dot
 from sparsecftp.rng import uniform
 from sparsecftp.threads import Team
 
@@ -131,7 +131,8 @@ class Lanczos:
         return Bracket(value, bound, value, self._matrix.method, vector).widened(noise)
 
     def _map(self, task: Callable[[int, int], Any]) -> list[Any]:
-        return self._team.map(task, self._matrix.n, self._matrix.chunk)
+        """Share out work on vectors, which is too light for threads unless they are long."""
+        return self._team.map(task, self._matrix.n, max(self._matrix.n // 128, 2**18))
 
     def _step(self) -> None:
         x, out, length = self._current, self._previous, self.betas[-1]
@@ -141,7 +142,7 @@ class Lanczos:
             self._matrix.multiply(x, out, keep, first, last)
             return _dot_rows(x, out, first, last)
 
-        alpha = math.fsum(self._map(multiply)) / length**2
+        alpha = math.fsum(self._team.map(multiply, len(x), self._matrix.chunk)) / length**2
         self.alphas = np.append(self.alphas, alpha)
         self.betas = np.append(self.betas, self._finish(alpha, 1 / length))
 
@@ -195,7 +196,7 @@ def _fill_random(seed: np.uint64, out: np.ndarray, first: int, last: int) -> Non
 
 @kernel
 def _dot_rows(a: np.ndarray, b: np.ndarray, first: int, last: int) -> float:
-    return inner(a[first:last], b[first:last])
+    return dot(a[first:last], b[first:last])
 
 
 @kernel

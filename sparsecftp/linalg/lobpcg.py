@@ -17,9 +17,10 @@ from sparsecftp.linalg.blocks import WIDTH, Matrix
 from sparsecftp.linalg.bracket import Bracket
 from sparsecftp.linalg.dot import dot
 from sparsecftp.linalg.lanczos import random_start
-from sparsecftp.linalg.laplacian import Laplacian, unsigned
+from sparsecftp.linalg.laplacian import Laplacian
 from sparsecftp.linalg.lowest import rayleigh_ritz, unknown
 from sparsecftp.linalg.multigrid import Multigrid
+from sparsecftp.linalg.rows import unsigned
 
 _METHOD = "multigrid lobpcg"
 _MOST_ITERATIONS = 400

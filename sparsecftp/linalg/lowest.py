@@ -10,9 +10,8 @@ import numpy as np
 from scipy.linalg import eigh, eigh_tridiagonal
 
 from sparsecftp import limits
-from sparsecftp.linalg.bracket import EPS, Bracket, around
+from sparsecftp.linalg.bracket import EPS, Bracket, around, tightest
 from sparsecftp.linalg.dot import dot
-from sparsecftp.linalg.elimination import Elimination
 from sparsecftp.linalg.lanczos import Lanczos, Symmetric, random_start
 from sparsecftp.linalg.laplacian import Laplacian
 
@@ -57,17 +56,19 @@ def by_lanczos(run: Lanczos, matrix: Symmetric, rtol: float, steps: int) -> Brac
     return found
 
 
-def by_deflation(matrix: Symmetric, rtol: float, workers: int | None) -> Bracket:
+def by_deflation(matrix: Symmetric, rtol: float, workers: int | None, steps: int) -> Bracket:
     """For an eigenvalue that rounding hides: find the tiny ones in turn, and bound the rest."""
     found: list[np.ndarray] = []
     method = f"{matrix.method} and Dirichlet form"
+    best = unknown(matrix, method)
     while len(found) < min(_MOST_DEFLATED, 2 * limits.MAX_VECTOR_STATES // matrix.n - 3):
         run = Lanczos(matrix, random_start(len(found)), workers, found)
         first = matrix.energy(found[0], found[0]) if found else math.inf
-        for _ in run.checkpoints(most_steps(matrix)):
+        for _ in run.checkpoints(steps):
             rest = run.lowest()
             if rest.error < (rest.value - first) / 2:
-                best, first = rayleigh_ritz(matrix, found, rest.lower, method), math.inf
+                best = tightest(best, rayleigh_ritz(matrix, found, rest.lower, method))
+                first = math.inf  # one try in each run
                 if best.meets(rtol) or rest.value > 1e-3 * matrix.norm:
                     return best
             if run.residual() <= 4 * EPS * matrix.norm:
@@ -75,7 +76,7 @@ def by_deflation(matrix: Symmetric, rtol: float, workers: int | None) -> Bracket
         else:
             break
         found.append(rest.vector())
-    return rayleigh_ritz(matrix, found, 0.0, method) if found else unknown(matrix, method)
+    return tightest(best, rayleigh_ritz(matrix, found, 0.0, method)) if found else best
 
 
 def rayleigh_ritz(
@@ -95,12 +96,29 @@ def rayleigh_ritz(
         for y, entry in zip(vectors, row, strict=True):
             residual -= entry * y
         squares += (math.sqrt(dot(residual, residual)) + matrix.noise) ** 2
-    values, weights = np.linalg.eigh(form)
-    value = float(values[0])
+    value, rounding, weights = _least_pair(form)
     lower = value - squares / (rest - value) if rest > value else 0.0
-    rounding = matrix.slip * math.sqrt(abs(value) * matrix.norm) + 64 * EPS * float(values[-1])
-    vector = lambda: sum(map(np.multiply, weights[:, 0], vectors), np.zeros(1))  # noqa: E731
-    return Bracket(value, lower, value, method, vector).widened(rounding + EPS * matrix.n * value)
+    rounding += matrix.slip * math.sqrt(abs(value) * matrix.norm) + EPS * matrix.n * abs(value)
+    vector = lambda: sum(map(np.multiply, weights, vectors), np.zeros(1))  # noqa: E731
+    return Bracket(value, lower, value, method, vector).widened(rounding)
+
+
+def _least_pair(form: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """The least eigenvalue of a small form, its rounding error, and its eigenvector.
+
+    An entry errs in proportion to √(F_ii F_jj). So where the form is well conditioned once its
+    diagonal is scaled to 1, its inverse keeps the digits of an eigenvalue far below the others.
+    """
+    if form.diagonal().min() > 1e-300:
+        scale = form.diagonal() ** -0.5
+        sizes, axes = np.linalg.eigh(form * np.outer(scale, scale))
+        if sizes[0] > 1e-6:
+            half = scale[:, None] * axes / np.sqrt(sizes)
+            inverses, weights = np.linalg.eigh(half @ half.T)
+            value = 1 / float(inverses[-1])
+            return value, 64 * EPS * value * float(sizes[-1] / sizes[0]), weights[:, -1]
+    values, weights = np.linalg.eigh(form)
+    return float(values[0]), 64 * EPS * float(values[-1]), weights[:, 0]
 
 
 class _Inverse(Symmetric):
@@ -110,21 +128,18 @@ class _Inverse(Symmetric):
 
     def __init__(self, laplacian: Laplacian) -> None:
         self.n = self.chunk = laplacian.n
-        self._root, self.cost = laplacian.null, laplacian.band.entries + 8 * self.n
-        # The grounded inverse is at most 1 / π(ground) times too large, so take the likeliest.
-        ground = None if self._root is None else int(self._root.argmax())
-        self._factors = Elimination(laplacian.rates, laplacian.exits, laplacian.band, ground)
-        self._factors.symmetrize()
-        self.scale = float(self._factors.solve(np.ones(self.n)).max())  # a bound on the norm
+        self._root, self._solve = laplacian.null, laplacian.core.factor()
+        self.cost = laplacian.core.band.entries + 2 * laplacian.cost
+        self.scale = float(self._solve(np.ones(self.n)).max())  # a bound on the norm
         self.norm = 1.0
         for_norm = np.ones(self.n)
         for _ in range(3):  # Collatz and Wielandt's bound for a non-negative matrix
-            image = self._factors.solve(for_norm) / self.scale
+            image = self._solve(for_norm) / self.scale
             self.norm, for_norm = min(self.norm, (image / for_norm).max()), image + 1e-200
         self.noise = EPS * self.norm * (16 + self.n / 4)
 
     def multiply(self, x: np.ndarray, out: np.ndarray, keep: float, first: int, last: int) -> None:
-        out[:] = self._project(self._factors.solve(self._project(x))) / self.scale - keep * out
+        out[:] = self._project(self._solve(self._project(x))) / self.scale - keep * out
 
     def _project(self, x: np.ndarray) -> np.ndarray:
         return x if self._root is None else x - dot(self._root, x) * self._root

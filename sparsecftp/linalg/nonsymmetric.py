@@ -8,10 +8,16 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import orth
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
+from sparsecftp.jit import kernel
+from sparsecftp.linalg.balance import without_diagonal
 from sparsecftp.linalg.bracket import EPS
+from sparsecftp.linalg.dot import dot
+from sparsecftp.linalg.rows import multiply_rows, packed
+from sparsecftp.threads import Team
 
 _WANTED = 6
 _POWER = 23
@@ -27,6 +33,23 @@ class Outer(NamedTuple):
     score: float
     error: float
     vector: Callable[[], np.ndarray]
+
+
+class Deflated(LinearOperator):
+    """(scale · A)^power, away from a `unit` vector that is an eigenvector of both A and Aᵀ."""
+
+    def __init__(
+        self, matrix: sparse.csr_array, unit: np.ndarray, scale: float = 1.0, power: int = 1
+    ) -> None:
+        super().__init__(np.float64, matrix.shape)
+        self.matrix, self.unit, self._scale, self._power = matrix, unit, scale, power
+        self._arrays = packed(-without_diagonal(matrix)), matrix.diagonal(), unit
+
+    def _matvec(self, x: np.ndarray) -> np.ndarray:
+        return _deflated_power(*self._arrays, self._scale, self._power, x.flatten())
+
+    def _transpose(self) -> "Deflated":
+        return Deflated(self.matrix.T.tocsr(), self.unit, self._scale, self._power)
 
 
 def dense_outer(matrix: np.ndarray, score: Score) -> Outer:
@@ -49,8 +72,7 @@ def arnoldi_outer(operator: Operator, score: Score, products: int) -> Outer | No
     """A few eigenvalues, on which independent runs from the left and the right must agree."""
     for power, restarts in ((1, 12), (_POWER, products // (30 * _POWER))):
         try:
-            values, right = _eigenpairs(operator, power, restarts, seed=0)
-            others, left = _eigenpairs(operator.T, power, restarts, seed=1)
+            (values, right), (others, left) = _from_both_sides(operator, power, restarts)
         except ArpackError:
             continue
         k = int(score(values).argmin())
@@ -62,6 +84,33 @@ def arnoldi_outer(operator: Operator, score: Score, products: int) -> Outer | No
     return None
 
 
+def balanced(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """The array of A_ij · exp(u_i − u_j) that has the least sum, and u, for a non-negative A.
+
+    Each row then sums to what its column does (Osborne, 1960). That undoes a drift, which makes
+    eigenvalues exponentially sensitive. Newton's method finds u; any u keeps the eigenvalues.
+    """
+    n, entries = matrix.shape[0], matrix.tocoo()
+    tails, heads = entries.coords
+
+    def scaled(u: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return entries.data * np.exp(u[tails] - u[heads])
+
+    u, array = np.zeros(n), np.zeros((n, n))
+    for _ in range(50):
+        array[tails, heads] = scaled(u)
+        out, into = array.sum(axis=1), array.sum(axis=0)
+        step = np.linalg.solve(np.diag(out + into + 1e-12) - array - array.T, into - out)
+        while scaled(u + step).sum() > out.sum() and abs(step).max() > 0.01:
+            step /= 2
+        if abs(step).max() <= 0.01:
+            break
+        u += step
+    array[tails, heads] = scaled(u)
+    return array, u
+
+
 def invariant_basis(operator: Operator, count: int, restarts: int | None, seed: int) -> np.ndarray:
     """A real orthonormal basis for `count` outermost eigenvalues. Repeats may be missed."""
     n, rng = operator.shape[0], np.random.default_rng(seed)
@@ -69,6 +118,12 @@ def invariant_basis(operator: Operator, count: int, restarts: int | None, seed: 
     start = rng.standard_normal(n)
     _, vectors = eigs(operator, count, v0=start, ncv=room, maxiter=restarts, tol=1e-14, rng=rng)
     return orth(np.hstack([vectors.real, vectors.imag]), 1e-7)
+
+
+def _from_both_sides(operator: Operator, power: int, restarts: int) -> list:
+    sides = operator, operator.T
+    team = Team(None if isinstance(operator, Deflated) and operator.shape[0] > 4096 else 1)
+    return team.map(lambda side, _: _eigenpairs(sides[side], power, restarts, seed=side), 2, 1)
 
 
 def _eigenpairs(
@@ -79,9 +134,33 @@ def _eigenpairs(
     for _ in range(power):  # ARPACK's test of convergence is relative only near the scale of 1
         x = operator @ (x / np.linalg.norm(x)) + 1e-100
         log_growth += np.log(np.linalg.norm(x)) / power
-    scaled = np.exp(-log_growth) * operator
-    dense = isinstance(scaled, np.ndarray)
-    raised = np.linalg.matrix_power(scaled, power) if dense else scaled**power
+    raised = _raised(operator, float(np.exp(-log_growth)), power)
     basis = invariant_basis(raised, _WANTED, max(restarts, 12), seed)
     values, weights = np.linalg.eig(basis.T @ (operator @ basis))
     return values, basis @ weights
+
+
+def _raised(operator: Operator, scale: float, power: int) -> Operator:
+    if isinstance(operator, Deflated):
+        return Deflated(operator.matrix, operator.unit, scale, power)
+    if isinstance(operator, np.ndarray):
+        return np.linalg.matrix_power(scale * operator, power)
+    return (scale * operator) ** power
+
+
+@kernel
+def _deflated_power(
+    links: tuple[np.ndarray, ...],
+    diagonal: np.ndarray,
+    unit: np.ndarray,
+    scale: float,
+    power: int,
+    x: np.ndarray,
+) -> np.ndarray:
+    image = np.zeros_like(x)
+    for _ in range(power):
+        multiply_rows(links, diagonal, x, image, 0.0, 0, len(x))
+        along = dot(unit, image)
+        for i in range(len(x)):
+            x[i] = scale * (image[i] - along * unit[i])
+    return x

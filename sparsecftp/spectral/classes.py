@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from sparsecftp import limits
 from sparsecftp.chains import Chain, MarkovChain
-from sparsecftp.chains.structure import phases, without_diagonal
-from sparsecftp.linalg.balance import detailed_balance
+from sparsecftp.chains.structure import phases
+from sparsecftp.linalg.balance import detailed_balance, without_diagonal
 from sparsecftp.linalg.bracket import EPS, Bracket, around, least
 from sparsecftp.linalg.laplacian import Laplacian
 from sparsecftp.linalg.perron import lowest_with_exits

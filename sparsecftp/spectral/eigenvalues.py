@@ -1,6 +1,7 @@
 """More of the spectrum than the SLEM."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from sparsecftp.linalg.nonsymmetric import invariant_basis
 _DENSE = 400
 _TIE = 1e-11
 _RESTARTS = 2000
+_LOG_GAIN = 7  # of a polynomial at the largest eigenvalue; more would drown the others
 
 
 def eigenvalues(chain: Chain, k: int | None = None) -> np.ndarray:
@@ -105,22 +107,47 @@ def _of_symmetric(matrix: sparse.csr_array, k: int) -> np.ndarray:
     n = matrix.shape[0]
     if _wants_dense(n, k):
         return np.linalg.eigvalsh(matrix.toarray())
-    if Band(matrix, symmetric=True).width ** 2 >= 4 * matrix.nnz:
-        return _by_iteration(aslinearoperator(matrix), k, symmetric=True)
-    # On a mesh the outer eigenvalues crowd together, and inverses at ±1 spread them out.
-    shift = (1 + 1e-3 / n) * sparse.eye_array(n)
-    signs = [1] if matrix.diagonal().min() >= 0.5 else [1, -1]
-    options = {
-        "permc_spec": "MMD_AT_PLUS_A",
-        "diag_pivot_thresh": 0,
-        "options": {"SymmetricMode": True},
-    }
-    solves = [splu((shift - sign * matrix).tocsc(), **options).solve for sign in signs]
+    # A factorisation costs about width³, and iteration nnz × (the diameter, n / width).
+    operator, width = aslinearoperator(matrix), Band(matrix, symmetric=True).width
+    if width**4 > 8 * matrix.nnz * n:
+        try:
+            return _by_iteration(operator, k, symmetric=True, spread=_chebyshev(matrix, k))
+        except ConvergenceError:
+            if width**3 > limits.MAX_SOLVER_WORK:
+                raise
+    return _by_iteration(operator, k, symmetric=True, spread=_inverses(matrix))
+
+
+def _chebyshev(matrix: sparse.csr_array, k: int) -> Callable | None:
+    """A polynomial of the matrix that damps all but the outer eigenvalues, if those are crowded."""
+    try:  # Ritz values lie inside the eigenvalues, so at least this many are past the cutoff
+        rough = abs(eigsh(matrix, 2 * k + 6, tol=0.02, return_eigenvectors=False, rng=0))
+    except ArpackError:
+        return None
+    cutoff, top = 0.998 * rough.min(), rough.max()
+    if not cutoff > top / 2:
+        return None
+    degree, twice = int(_LOG_GAIN / np.arccosh(top / cutoff)) | 1, matrix * (2 / cutoff)
 
     def spread(x: np.ndarray) -> np.ndarray:
-        return np.sum([solve(x) for solve in solves], axis=0)
+        before, x = x, twice @ x / 2
+        for _ in range(degree - 1):
+            before, x = x, twice @ x - before
+        return x
 
-    return _by_iteration(aslinearoperator(matrix), k, symmetric=True, spread=spread)
+    return spread
+
+
+def _inverses(matrix: sparse.csr_array) -> Callable:
+    """On a mesh the outer eigenvalues crowd together, and inverses at ±1 spread them out."""
+    n = matrix.shape[0]
+    shift = (1 + 1e-3 / n) * sparse.eye_array(n)
+    signs = [1] if matrix.diagonal().min() >= 0.5 else [1, -1]
+    factor = partial(
+        splu, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
+    solves = [factor((shift - sign * matrix).tocsc()).solve for sign in signs]
+    return lambda x: np.sum([solve(x) for solve in solves], axis=0)
 
 
 def _by_iteration(

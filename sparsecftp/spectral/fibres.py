@@ -54,7 +54,7 @@ class Fibres(Symmetric):
         rows = min(q ** max(1, int(math.log(_TILE / columns, q))), self.n // columns)
         rate = (1 - rule.laziness) / sites / (q - 1 if rule.metropolis else 1)
         self._layout, self._tile = _Layout(q, rows, columns, rule.metropolis, rate), rows * columns
-        self.chunk = self._tile * max(1, 2**15 // self._tile)
+        self.chunk = self._tile * max(1, max(2**15, self.n // 128) // self._tile)
         # L √π = 0 gives the diagonal as a sum of positive terms.
         self.diagonal = pull = aligned((self.n,), dtype=float)
         links = partial(_multiply, self._layout, self.root, pull, self.root, pull, 0.0)

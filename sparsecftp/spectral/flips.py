@@ -14,15 +14,27 @@ import numpy as np
 
 from sparsecftp.chains.site_update import SiteRule
 from sparsecftp.jit import inline, kernel
-from sparsecftp.jit.vector import aligned, count_bits, load, maximum, plus, store, swap_lanes
+from sparsecftp.jit.vector import (
+    aligned,
+    count_bits,
+    load,
+    maximum,
+    plus,
+    prefetch,
+    store,
+    swap_lanes,
+)
 from sparsecftp.linalg.bracket import EPS
 from sparsecftp.linalg.dot import dot
 from sparsecftp.linalg.lanczos import Start, Symmetric
 from sparsecftp.threads import Team
 
 _LANE_BITS, _TILE_BITS = 5, 10
-_LANES = 2**_LANE_BITS
+_LANES, _TILE = 2**_LANE_BITS, 2**_TILE_BITS
 _ROW = 2 * _LANES  # e^(h/2) for up to 32 spins, then e^(−h/2)
+
+# Once a vector outgrows the cache, the spins with the longest strides are read ahead, by tiles.
+_NEAR_BITS, _CACHED_BITS = 18, 21
 
 FEWEST_SPINS = _TILE_BITS + 1
 
@@ -35,6 +47,7 @@ class _Tables(NamedTuple):
     by_vector: np.ndarray
     by_tile: np.ndarray
     bits: int
+    near: int
     mirror: float
     metropolis: bool
     rate: float
@@ -56,8 +69,10 @@ class Flips(Symmetric):
         spins, team = len(field), Team(workers)
         self._bits, self._odd = spins - odd, odd
         self.n, self.cost = 2**self._bits, spins * 2**self._bits
+        self.chunk = max(self.chunk, self.n // 128)
         tables, rate = _odds_tables(coupling, field, self._bits), (1 - rule.laziness) / spins
-        self._tables = _Tables._make([*tables, self._bits, -1.0 * odd, rule.metropolis, rate])
+        near = self._bits if self._bits <= _CACHED_BITS else _NEAR_BITS
+        self._tables = _Tables._make([*tables, self._bits, near, -1.0 * odd, rule.metropolis, rate])
         self.root = aligned((self.n,), dtype=float)
         _fill_root(self._tables, self.root)
         self.root /= self.root.max()
@@ -111,7 +126,7 @@ def _odds_tables(coupling: np.ndarray, field: np.ndarray, bits: int) -> list[np.
         table[:, :, : len(field)] = np.exp(odds[:, None] * [[0.5], [-0.5]])
         tables.append(table)
     tables[0][:] = tables[0].transpose(2, 1, 0).copy()  # a row for each spin
-    return tables
+    return [table.reshape(-1, _ROW) for table in tables]
 
 
 @inline
@@ -132,17 +147,43 @@ def _add(tables: _Tables, odds: np.ndarray, v: int, x: Any, fraction: Any) -> An
 
 
 @inline
-def _pull(tables: _Tables, x: np.ndarray, at: int, odds: np.ndarray) -> Any:
-    """Σ_v link_v · x[state with v flipped], for the vector of states at `at`."""
-    _fill_odds(tables, at, odds)
-    here = load(x, at, _LANES)
+def _start_tile(
+    tables: _Tables, x: np.ndarray, tile: int, odds: np.ndarray, far: np.ndarray
+) -> None:
+    """Set `far` to the fractions that the far spins add to a tile, reading one stream at a time."""
+    for k in range(_TILE):
+        far[0, k], far[1, k] = 0.0, 1.0
+    for v in range(tables.near, tables.bits):
+        source = tile ^ (1 << v)
+        coming = tile ^ (2 << v) if v + 1 < tables.bits else (tile + _TILE) ^ (1 << tables.near)
+        for k in range(0, _TILE, _LANES):
+            for line in range(0, _LANES, 8):
+                prefetch(x, coming + k + line)
+            for j in (v, v + _LANES):
+                by_vector = tables.by_vector[k >> _LANE_BITS, j]
+                odds[j] = by_vector * tables.by_tile[tile >> _TILE_BITS, j]
+            fraction = load(far, k, _LANES), load(far, _TILE + k, _LANES)
+            above, below = _add(tables, odds, v, load(x, source + k, _LANES), fraction)
+            store(far, k, above)
+            store(far, _TILE + k, below)
+
+
+@inline
+def _pull(tables: _Tables, x: np.ndarray, at: int, odds: np.ndarray, far: np.ndarray) -> Any:
+    """Σ_v link_v · x[state with v flipped], for the vector of states at `at`, taken in order."""
+    here, k = load(x, at, _LANES), at % _TILE
     fraction = here * 0.0, here * 0.0 + 1.0
+    if tables.near < tables.bits:
+        if not k:
+            _start_tile(tables, x, at, odds, far)
+        fraction = load(far, k, _LANES), load(far, _TILE + k, _LANES)
+    _fill_odds(tables, at, odds)
     fraction = _add(tables, odds, 0, swap_lanes(here, 1), fraction)
     fraction = _add(tables, odds, 1, swap_lanes(here, 2), fraction)
     fraction = _add(tables, odds, 2, swap_lanes(here, 4), fraction)
     fraction = _add(tables, odds, 3, swap_lanes(here, 8), fraction)
     fraction = _add(tables, odds, 4, swap_lanes(here, 16), fraction)
-    for v in range(_LANE_BITS, tables.bits):
+    for v in range(_LANE_BITS, tables.near):
         fraction = _add(tables, odds, v, load(x, at ^ (1 << v), _LANES), fraction)
     if tables.mirror:  # flipping the highest spin is flipping all the others, up to a sign
         opposite = swap_lanes(load(x, len(x) - _LANES - at, _LANES), 31)
@@ -160,9 +201,9 @@ def _multiply(
     first: int,
     last: int,
 ) -> None:
-    odds = np.empty(_ROW)
+    odds, far = np.empty(_ROW), np.empty((2, _TILE))
     for at in range(first, last, _LANES):
-        pull = _pull(tables, x, at, odds)
+        pull = _pull(tables, x, at, odds, far)
         own = load(diagonal, at, _LANES) * load(x, at, _LANES)
         store(out, at, own - pull - keep * load(out, at, _LANES))
 
@@ -171,9 +212,9 @@ def _multiply(
 def _fill_diagonal(
     tables: _Tables, root: np.ndarray, out: np.ndarray, first: int, last: int
 ) -> None:
-    odds = np.empty(_ROW)
+    odds, far = np.empty(_ROW), np.empty((2, _TILE))
     for at in range(first, last, _LANES):
-        store(out, at, _pull(tables, root, at, odds) / load(root, at, _LANES))
+        store(out, at, _pull(tables, root, at, odds, far) / load(root, at, _LANES))
 
 
 @kernel
@@ -183,7 +224,7 @@ def _fill_root(tables: _Tables, root: np.ndarray) -> None:
     _fill_odds(tables, 0, odds)
     for v in range(_LANE_BITS):
         for lane in range(1 << v):
-            root[lane + (1 << v)] = root[lane] * odds[v] * tables.by_lane[v, 0, lane]
+            root[lane + (1 << v)] = root[lane] * odds[v] * tables.by_lane[v, lane]
     for v in range(_LANE_BITS, tables.bits):
         for at in range(0, 1 << v, _LANES):
             _fill_odds(tables, at, odds)

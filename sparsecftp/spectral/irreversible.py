@@ -5,24 +5,36 @@ contraction, so it is usually much nearer to normal than P is.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from sparsecftp import limits
 from sparsecftp.chains import Chain, MarkovChain, SweepChain
 from sparsecftp.chains.base import linear_operator
 from sparsecftp.chains.structure import merge_equal_rows
+from sparsecftp.linalg.balance import with_entries
 from sparsecftp.linalg.bracket import EPS, Bracket, around, tightest
 from sparsecftp.linalg.elimination import Band, Elimination
-from sparsecftp.linalg.nonsymmetric import Operator, Outer, Score, arnoldi_outer, dense_outer
+from sparsecftp.linalg.nonsymmetric import (
+    Deflated,
+    Operator,
+    Outer,
+    Score,
+    arnoldi_outer,
+    balanced,
+    dense_outer,
+)
 from sparsecftp.spectral.modes import completed, is_trusted
 from sparsecftp.spectral.spectrum import Spectrum
 
 _DENSE = 150
+_LEAST_LOG = -650  # of a probability that can be scaled by
 
 # Eigenvalues of the inverse that are this much smaller than its largest may be only rounding.
 _RESOLUTION = 1e-6
@@ -48,21 +60,41 @@ class Irreversible(Spectrum):
         if self._n == 1:
             return Bracket(1, 1, 1, "structure", lambda: np.zeros(1)[self._merged])
         best = Bracket(0.5, 0, 1, "arnoldi")
-        if self._n > _DENSE and self._narrow:
-            best = tightest(best, self._near_one(None, dense=False))
-        for dense in (False, True):
-            wanted = self._n <= limits.MAX_DENSE_STATES if dense else self._n > _DENSE
-            if best.meets(self.rtol) or not wanted:
-                continue
-            if (outer := self._solve(self._deflated, _shortfall, dense)) is None:
-                continue
-            found = self._bracket(outer, "dense" if dense else "arnoldi", 8 * EPS)
-            best = tightest(best, found)
-            if not best.meets(self.rtol) and found.error < 1e-9 and self._has_matrix:
-                turn = _common_period(outer, self._n)
-                exact = self._near_one(outer, dense) if turn == 1 else self._by_power(turn, found)
-                best = tightest(best, exact)
+        for found in self._attempts():
+            if (best := tightest(best, found)).meets(self.rtol):
+                break
         return best
+
+    def _attempts(self) -> Iterator[Bracket]:
+        """The solvers in the order in which they are likely to be quick."""
+        small = self._n <= limits.MAX_DENSE_STATES
+        if self._n > _DENSE and self._narrow:
+            yield self._near_one(None, dense=False)
+        lopsided = self._chain.log_stationary.min() < _LEAST_LOG
+        if small and lopsided:
+            yield self._by_balancing()
+        if self._n > _DENSE:
+            yield from self._by_deflation(dense=False)
+        if small:
+            yield from self._by_deflation(dense=True)
+        if small and not lopsided:
+            yield self._by_balancing()
+
+    def _by_deflation(self, dense: bool) -> Iterator[Bracket]:
+        """The gap from S itself; and then, if rounding hides it, from an inverse."""
+        if (outer := self._solve(self._deflated, _shortfall, dense)) is None:
+            return
+        yield (found := self._bracket(outer, "dense" if dense else "arnoldi", 8 * EPS))
+        if found.error < 1e-9 and self._has_matrix:
+            turn = _common_period(outer, self._n)
+            yield self._near_one(outer, dense) if turn == 1 else self._by_power(turn, found)
+
+    def _by_balancing(self) -> Bracket:
+        """Under a strong drift, as in a long queue, S is far from normal or √π underflows."""
+        array, log_scale = balanced(self._chain.matrix)
+        outer = dense_outer(array, _shortfall_of_the_rest)
+        mode = partial(self._mode, outer, log_scale)
+        return around(outer.score, outer.error + 8 * EPS, "dense", mode)
 
     @cached_property
     def _band(self) -> Band:
@@ -79,15 +111,19 @@ class Irreversible(Spectrum):
     @cached_property
     def _root(self) -> np.ndarray:
         """√π. Where π underflows, any positive scale keeps the eigenvalues."""
-        return np.exp(np.maximum(self._chain.log_stationary, -650) / 2)
+        return np.exp(np.maximum(self._chain.log_stationary, _LEAST_LOG) / 2)
 
     @cached_property
     def _deflated(self) -> Operator:
-        if not isinstance(self._chain, SweepChain) and self._chain.matrix.nnz > self._n**2 / 16:
-            matrix = self._chain.matrix.toarray()  # its powers are cheap to form
-            return self._scaled(matrix.dot, matrix.T.dot) @ np.eye(self._n)
-        operator = self._chain.operator
-        return self._scaled(operator.dot, operator.T.dot)
+        if isinstance(self._chain, SweepChain):
+            return self._scaled(self._chain.operator.dot, self._chain.operator.H.dot)
+        matrix, root = self._chain.matrix, self._root
+        ratios = np.repeat(root, np.diff(matrix.indptr)) / root[matrix.indices]
+        scaled = with_entries(matrix, matrix.data * ratios)
+        if matrix.nnz <= self._n**2 / 16:
+            return Deflated(scaled, root)
+        array = scaled.toarray()  # its powers are cheap to form
+        return array - np.outer(root, root @ array)
 
     def _scaled(self, right: Score, left: Score) -> LinearOperator:
         """R^½ A R^-½ away from √π, for the A with these products."""
@@ -110,14 +146,18 @@ class Irreversible(Spectrum):
         return arnoldi_outer(operator, score, int(allowance / (40 * self._n)))
 
     def _bracket(self, outer: Outer, method: str, rounding: float) -> Bracket:
-        return around(outer.score, outer.error + rounding, method, partial(self._mode, outer))
+        mode = partial(self._mode, outer, np.log(self._root))
+        return around(outer.score, outer.error + rounding, method, mode)
 
-    def _mode(self, outer: Outer) -> np.ndarray:
+    def _mode(self, outer: Outer, log_scale: np.ndarray) -> np.ndarray:
+        """The eigenvector of P, from that of P scaled on both sides by exp(`log_scale`)."""
         x = outer.vector().astype(np.complex128)
-        f, doubtful = x / self._root, np.flatnonzero(~is_trusted(x, np.log(self._root)))
-        if self._has_matrix and 0 < len(doubtful) <= limits.MAX_DENSE_STATES:
-            value = np.vdot(x, self._root * (self._chain.matrix @ f)) / np.vdot(x, x)
-            f = completed(self._chain.matrix, f, doubtful, value)
+        trusted, peak = is_trusted(x, log_scale), abs(x).argmax()
+        f = x * np.exp(np.minimum(log_scale[trusted].min() - log_scale, 600))
+        if self._has_matrix and 0 < (~trusted).sum() <= limits.MAX_DENSE_STATES:
+            matrix = self._chain.matrix
+            value = _value_at(peak, matrix, x, log_scale)
+            f = completed(matrix, f, np.flatnonzero(~trusted), value)
         return f if self._merged is None else f[self._merged]
 
     def _near_one(self, direct: Outer | None, dense: bool) -> Bracket:
@@ -171,8 +211,22 @@ class Irreversible(Spectrum):
         return bool(spread <= reach or (spread <= slope and reach * slope >= 2 * gap))
 
 
+def _value_at(
+    i: np.intp, matrix: sparse.csr_array, x: np.ndarray, log_scale: np.ndarray
+) -> complex:
+    """The eigenvalue that row i gives. It works in the scaled vector x, where none underflows."""
+    row = matrix[[i]]
+    scaled = np.exp(np.log(row.data) + log_scale[i] - log_scale[row.indices])
+    return scaled @ x[row.indices] / x[i]
+
+
 def _shortfall(values: np.ndarray) -> np.ndarray:
     return 1 - abs(values)
+
+
+def _shortfall_of_the_rest(values: np.ndarray) -> np.ndarray:
+    """The same for all the eigenvalues of P, of which one copy of 1 does not count."""
+    return np.where(np.arange(len(values)) == abs(values - 1).argmin(), np.inf, _shortfall(values))
 
 
 def _common_period(outer: Outer, n: int) -> int:

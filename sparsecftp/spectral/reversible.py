@@ -14,10 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from sparsecftp.chains.base import TINY
-from sparsecftp.chains.structure import phases, without_diagonal
+from sparsecftp.chains.structure import phases
 from sparsecftp.errors import ConvergenceError
 from sparsecftp.graph.intake import canonical
-from sparsecftp.linalg.balance import Balance
+from sparsecftp.linalg.balance import Balance, without_diagonal
 from sparsecftp.linalg.bracket import EPS, Bracket, least, tightest
 from sparsecftp.linalg.lanczos import Lanczos, Symmetric, random_start
 from sparsecftp.linalg.laplacian import Laplacian
@@ -29,7 +29,6 @@ from sparsecftp.spectral.spectrum import Spectrum
 _DENSE = 200
 _FIRST_STEPS = 600
 _SMALL = 1e-3  # above this fraction of the norm, an eigenvalue gains little from multigrid
-_QUICK_ELIMINATION = 2**35
 _WIDEST_SPAN = 600  # of log π, for multigrid
 
 
@@ -82,6 +81,7 @@ class Reversible(Spectrum):
         run = Lanczos(matrix, random_start(), self.workers)
         for _ in run.checkpoints(steps):
             found = run.highest().taken_from(2).widened(EPS)
+            found = replace(found, lower=max(found.lower, min(1 + self.floor - EPS, found.value)))
             if self._settles(found, rival) or found.error < 2 * (found.upper - found.value):
                 break
         return found
@@ -219,16 +219,22 @@ def _attempts(
     hidden = found.upper - found.value > rtol * found.value  # by rounding, so more steps are futile
     if not hidden and found.value > _SMALL * laplacian.norm:
         yield by_lanczos(run, laplacian, rtol, 10 * _FIRST_STEPS)
-    quick = laplacian.band.affordable and laplacian.band.work <= _QUICK_ELIMINATION
-    if not (hidden or mesh or graded or (quick and laplacian.band.work <= 5000 * cost)):
+    cheap = laplacian.band.affordable and laplacian.band.work <= 5000 * cost
+    if not (hidden or mesh or graded or cheap):
         yield by_multigrid(laplacian, rtol)
-    if quick:
-        yield by_elimination(laplacian, rtol)
-    if not hidden:
-        yield by_lanczos(run, laplacian, rtol, most_steps(laplacian))
-    yield by_deflation(laplacian, rtol, workers)
-    if laplacian.band.affordable and not quick:
-        yield by_elimination(laplacian, rtol)
+    if hidden and not (cheap or mesh):
+        yield by_deflation(laplacian, rtol, workers, 2 * _FIRST_STEPS)
+    # Elimination seldom fails, so iteration gets only a part of the time that it would take.
+    band, steps = laplacian.core.band, most_steps(laplacian)
+    if band.affordable:
+        steps = min(steps, int(band.work / (32 * cost)))
+    if not hidden and steps > _FIRST_STEPS:
+        yield by_lanczos(run, laplacian, rtol, steps)
+    if not band.affordable:
+        yield by_deflation(laplacian, rtol, workers, steps)
+        return
+    yield by_elimination(laplacian, rtol)
+    yield by_deflation(laplacian, rtol, workers, 10 * _FIRST_STEPS)
 
 
 def as_rate(

@@ -13,7 +13,7 @@ from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.errors import ConvergenceError, InputError
 from sparsecftp.spectral.choice import spectrum_of
 from sparsecftp.spectral.spectrum import Spectrum
-from sparsecftp.threads import worker_count
+from sparsecftp.threads import default_workers, worker_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,17 +117,20 @@ def slem(chain: Chain, *, rtol: float = 1e-6, workers: int | None = None) -> Sle
     """
     if not 0 < checks.real(rtol, "rtol") < 1:
         raise InputError(f"rtol must be above 0 and below 1, not {rtol}")
-    solve = partial(spectrum_of, require_chain(chain), rtol / 2, worker_count(workers))
-    spectrum = solve()
-    found = spectrum.gap
+    workers = worker_count(workers)
+    solve = partial(spectrum_of, require_chain(chain), rtol / 2, workers)
+    with default_workers(workers):
+        spectrum = solve()
+        found = spectrum.gap
     gap = min(max(float(found.value), 0.0), 1.0)
     error = min(float(found.error), max(gap, 1 - gap))
     result = Slem(1 - gap, gap, error, found.method, chain.unit, chain.row_error, solve)
     vars(result).update(spectrum.known)
     if not found.meets(rtol):
+        cause = "rounding allows no better" if found.meets(1e-9) else spectrum.obstacle
         raise ConvergenceError(
             f"the gap could not be certified to rtol={rtol:g}: {found.method} reached "
-            f"{gap:.6g} ± {error:.2g}, because {spectrum.obstacle}; raise rtol, use a smaller "
+            f"{gap:.6g} ± {error:.2g}, because {cause}; raise rtol, use a smaller "
             "chain, or take the bounds of estimate_gap",
             result,
         )

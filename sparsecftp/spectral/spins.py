@@ -80,7 +80,7 @@ class _MatrixFree(Reversible):
         steps = 1000 if small else most_steps(matrix)
         found = by_lanczos(Lanczos(matrix, start, self.workers), matrix, self.rtol, steps)
         if not found.meets(self.rtol) and not small:
-            found = tightest(found, by_deflation(matrix, self.rtol, self.workers))
+            found = tightest(found, by_deflation(matrix, self.rtol, self.workers, steps))
         return self._or_listed(found, matrix, found.meets(self.rtol), lambda listed: listed.second)
 
     def _last(self, rival: float) -> Bracket:

@@ -4,13 +4,14 @@ import pytest
 from scipy import sparse
 
 import sparsecftp as sc
+from sparsecftp.linalg import balance, peeling
 from sparsecftp.linalg.elimination import Band, Elimination
 from sparsecftp.linalg.lanczos import Lanczos, random_start
 from sparsecftp.linalg.laplacian import Laplacian
 from sparsecftp.linalg.lobpcg import by_multigrid
 from sparsecftp.linalg.lowest import by_deflation, by_elimination
 from sparsecftp.linalg.perron import _by_powers, lowest_with_exits
-from sparsecftp.threads import Team
+from sparsecftp.threads import Team, default_workers
 
 
 def laplacian_and_spectrum(seed, killed):
@@ -35,7 +36,9 @@ def test_lanczos_brackets_both_ends_at_every_step(seed, killed):
 
 @pytest.mark.parametrize("killed", [False, True])
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("solve", [by_elimination, by_multigrid, lambda *a: by_deflation(*a, 1)])
+@pytest.mark.parametrize(
+    "solve", [by_elimination, by_multigrid, lambda *a: by_deflation(*a, 1, 9999)]
+)
 def test_each_solver_finds_the_least_eigenpair(solve, seed, killed):
     laplacian, values = laplacian_and_spectrum(seed, killed)
     found = solve(laplacian, 1e-7)
@@ -63,3 +66,20 @@ def test_a_team_keeps_the_order_of_chunks_and_passes_errors_on():
     assert Team(3).map(lambda a, b: (a, b), 10, 4) == [(0, 4), (4, 8), (8, 10)]
     with pytest.raises(ZeroDivisionError):
         Team(3).map(lambda a, _: 1 / (a - 50), 100, 1)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_peeling_keeps_the_inverse(killed, monkeypatch):
+    monkeypatch.setattr(peeling, "_CHEAP_WORK", 0)
+    laplacian, values = laplacian_and_spectrum(2, killed)
+    assert len(laplacian.core.band.order) < laplacian.n / 4
+    found = by_elimination(laplacian, 1e-10)
+    assert abs(found.value - values[0]) <= found.error + 1e-15 < 1e-9 * values[0]
+
+
+def test_threads_mirror_their_own_rows(monkeypatch):
+    monkeypatch.setattr(balance, "_ENTRIES_FOR_A_THREAD", 100)
+    rates = laplacian_and_spectrum(1, killed=False)[0].rates
+    with default_workers(3):
+        assert np.allclose(balance.symmetrized(rates).toarray(), (rates * rates.T).sqrt().toarray())
+        assert balance.detailed_balance(sparse.triu(rates, -200, format="csr")) is None

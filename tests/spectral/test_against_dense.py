@@ -5,6 +5,8 @@ import pytest
 from small_chains import KINDS, birth_death, random_matrix, random_model
 
 import sparsecftp as sc
+from sparsecftp.linalg.laplacian import Laplacian
+from sparsecftp.linalg.lowest import by_elimination
 
 
 def check(chain, rtol=1e-8):
@@ -255,3 +257,53 @@ def test_eigenvalues_keep_their_repeats(sides, laziness):
     values = laziness + (1 - laziness) * np.mean(waves, axis=0).ravel()
     found = sc.eigenvalues(sc.random_walk(sc.lattice(*sides), laziness=laziness), 13)
     assert np.allclose(abs(found), np.sort(abs(values))[::-1][:13], rtol=0, atol=1e-11)
+
+
+def test_eigenvalues_of_a_three_dimensional_mesh():
+    waves = np.meshgrid(*(np.cos(2 * np.pi * np.arange(n) / n) for n in (21, 21, 20)))
+    values = np.sort(abs(np.mean(waves, axis=0).ravel()))[::-1]
+    found = sc.eigenvalues(sc.random_walk(sc.lattice(21, 21, 20)), 8)
+    assert np.allclose(abs(found), values[:8], rtol=0, atol=1e-11)
+
+
+def test_a_drift_so_strong_that_the_stationary_law_underflows():
+    """Two steps of a birth–death chain, with the first row shuffled to break the balance."""
+    n, slow = 300, birth_death(300, 0.01, 0.5)
+    matrix = slow @ slow
+    matrix[0, :3] = matrix[0, [2, 0, 1]]
+    chain, powers = sc.MarkovChain(matrix), np.arange(n)
+    assert (chain.is_reversible, chain.stationary[-1]) == (False, 0)
+    near_normal = matrix * 50.0 ** (np.clip(powers - powers[:, None], -2, 2) / 2)
+    result = sc.slem(chain, rtol=1e-8)
+    assert result.value == pytest.approx(
+        np.sort(abs(np.linalg.eigvals(near_normal)))[-2], abs=1e-12
+    )
+    assert np.allclose(matrix @ result.mode, -result.value * result.mode)
+
+
+def test_weights_over_many_orders_on_a_graph_too_wide_for_a_band():
+    """A light edge to a heavy pair is the bottleneck, and the gap is its flow to first order."""
+    graph, rng = nx.barabasi_albert_graph(12_000, 2, seed=0), np.random.default_rng(0)
+    graph.add_weighted_edges_from((u, v, np.exp(6 * rng.normal())) for u, v in graph.edges)
+    graph.add_weighted_edges_from([(0, "a", 1e-40), ("a", "b", 1)])
+    result = sc.slem(sc.random_walk(graph, laziness=0.5), rtol=1e-8)
+    assert result.gap == pytest.approx(1e-40 / 4 * (1 + 1 / graph.size("weight")), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in (1, 2))])
+def test_a_cold_glass_whose_slow_modes_differ_by_many_orders(seed):
+    weights = np.triu(np.random.default_rng(seed).normal(size=(13, 13)), 1)
+    chain = sc.metropolis(sc.Ising(weights + weights.T, beta=1.8))
+    laplacian = Laplacian(chain.matrix, chain.log_weights)
+    result, exact = sc.slem(chain), by_elimination(laplacian, 1e-10)
+    assert abs(result.gap - exact.value) <= result.error + exact.error
+
+
+def test_spins_whose_vectors_outgrow_the_cache():
+    """Two separate rings are a lazy mixture of each, and the colder one is the slower."""
+    graph = nx.disjoint_union(nx.cycle_graph(12), nx.cycle_graph(11))
+    nx.set_edge_attributes(
+        graph, {edge: 1.5 if edge[0] < 12 else 1 for edge in graph.edges}, "weight"
+    )
+    result = sc.slem(sc.gibbs(sc.Ising(graph, beta=0.2)))
+    assert abs(result.gap - (1 - np.tanh(0.6)) / 23) <= result.error
