@@ -60,8 +60,12 @@ def from_edges(
     else:
         order = pairs.argsort()
         pairs, weights = pairs[order], weights[order]
-    starts, ends, kept, clash = _merge_repeats(n, pairs, weights, directed)
-    graph = Graph(nodes, sparse.csr_array((kept, ends, starts), shape=(n, n)), directed)
+    starts = np.zeros(n + 1, np.int32)
+    clash = _count_rows(pairs, weights, directed, starts[1:])
+    stored = np.cumsum(starts, out=starts)[-1]
+    rows = np.empty(stored), np.empty(stored, np.int32), starts
+    _fill_rows(pairs, weights, directed, rows)
+    graph = Graph(nodes, sparse.csr_array(rows, shape=(n, n)), directed)
     _require_finite(graph)
     if clash >= 0:
         u, v = divmod(int(pairs[clash]), 2**32)
@@ -220,25 +224,26 @@ def _is_symmetric(starts: np.ndarray, heads: np.ndarray, weights: np.ndarray) ->
 
 
 @kernel
-def _merge_repeats(
-    n: int, pairs: np.ndarray, weights: np.ndarray, directed: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """CSR arrays from sorted pairs tail·2³² + head, and a repeat with a new weight or −1."""
-    cursor, clash = np.zeros(n + 2, np.int32), -1
+def _count_rows(pairs: np.ndarray, weights: np.ndarray, directed: bool, out: np.ndarray) -> int:
+    """Add the length of row v to out[v], and give a repeat with another weight, or −1."""
+    clash = -1
     for e in range(len(pairs)):
         u, v = u32(pairs[e] >> 32), u32(pairs[e])
         if not e or pairs[e] != pairs[e - 1]:
-            cursor[u + 2] += 1
-            cursor[v + 2] += not directed and u != v
+            out[u] += 1
+            out[v] += not directed and u != v
         elif not abs(weights[e] - weights[e - 1]) <= ROUNDING * abs(weights[e]):
             clash = e
-    for v in range(n):
-        cursor[v + 2] += cursor[v + 1]
-    heads, kept = np.empty(cursor[-1], np.int32), np.empty(cursor[-1])
+    return clash
+
+
+@kernel
+def _fill_rows(pairs: np.ndarray, weights: np.ndarray, directed: bool, rows: tuple) -> None:
+    kept, heads, starts = rows
+    cursor = starts.astype(np.uint32)
     for e in range(len(pairs)):
         u, v = u32(pairs[e] >> 32), u32(pairs[e])
         is_new = not e or pairs[e] != pairs[e - 1]
         for _ in range(is_new * (1 if directed or u == v else 2)):
-            k = u32(cursor[u + 1])
-            heads[k], kept[k], cursor[u + 1], u, v = v, weights[e], k + 1, v, u
-    return cursor[:-1], heads, kept, clash
+            heads[cursor[u]], kept[cursor[u]] = v, weights[e]
+            cursor[u], u, v = cursor[u] + 1, v, u

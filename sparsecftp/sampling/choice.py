@@ -54,12 +54,14 @@ def for_chain(chain: Chain, max_work: float | None) -> Sampler:
     if not isinstance(chain, UpdateRule):
         advice = "the chain mixes too slowly; raise max_work, or draw from chain.stationary"
         return _for_coupling(chain, "all-states", lambda: AllStates(chain), max_work, advice)
+    if chain.is_monotone:
+        advice = "raise max_work, or have each call of the rule update more, such as a whole sweep"
+        return _for_coupling(chain, "monotone", lambda: SharedNumber(chain), max_work, advice)
     advice = (
         "one shared number may never bring the copies of this rule together; "
         "sample MarkovChain(rule.matrix), whose states move independently, or raise max_work"
     )
-    method = "monotone" if chain.is_monotone else "all-states"
-    return _for_coupling(chain, method, lambda: SharedNumber(chain), max_work, advice)
+    return _for_coupling(chain, "all-states", lambda: SharedNumber(chain), max_work, advice)
 
 
 def for_own_coupling(

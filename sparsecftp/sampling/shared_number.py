@@ -18,7 +18,7 @@ from sparsecftp.sampling.coupling import Costs, uniforms_over_time
 # The order is probed this many times, among this many states that paths have lately reached.
 _PROBES = 500
 _RECENT = 64
-_PYTHON_CALL = 2000
+_PYTHON_CALL = 1200
 
 
 @dataclass

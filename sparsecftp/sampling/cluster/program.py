@@ -57,7 +57,8 @@ def compile_sweep(bonds: Bonds) -> Program:
     by_leaf = np.stack([x.reshape(-1, LANES) for x in (p / (p + bonds.q * (1 - p)), p)], axis=1)
     nodes = np.stack([x.reshape(-1, LANES) for x in nodes], axis=1)
 
-    members, spans = _boundaries(bonds.ghost + 1, nodes, tree)
+    spans = np.empty((len(tree), 2), np.int64)
+    members = _boundaries(bonds.ghost + 1, nodes, tree, spans)
     sizes = spans[:, 1] - spans[:, 0]
     program = Program(
         steps=np.empty(4 * n_leaves - 3, _STEP),
@@ -90,14 +91,14 @@ def _right_half(tree: np.ndarray, r: int) -> int:
 
 
 @kernel
-def _boundaries(n: int, nodes: np.ndarray, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All the boundaries, and where that of each range starts and ends."""
+def _boundaries(n: int, nodes: np.ndarray, tree: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """All the boundaries. `spans` gets where that of each range starts and ends."""
     first_leaf, last_leaf = np.full(n, len(nodes), np.int32), np.empty(n, np.int32)
     for leaf in range(len(nodes)):
         for v in nodes[leaf].ravel():
             first_leaf[v], last_leaf[v] = min(first_leaf[v], leaf), leaf
     members, size = np.empty(nodes.size, np.int32), 0
-    spans, listed_in = np.empty((len(tree), 2), np.int64), np.full(n, -1, np.int32)
+    listed_in = np.full(n, -1, np.int32)
     for r in range(len(tree) - 1, -1, -1):
         first, last = tree[r, 0], tree[r, 2]
         if last - first == 1:
@@ -114,7 +115,7 @@ def _boundaries(n: int, nodes: np.ndarray, tree: np.ndarray) -> tuple[np.ndarray
                 if listed_in[v] != r and (first_leaf[v] < first or last_leaf[v] >= last):
                     members[size], size, listed_in[v] = v, size + 1, r
         spans[r, 1] = size
-    return members[:size], spans
+    return members[:size]
 
 
 @kernel
