@@ -8,23 +8,24 @@ from sparsecftp.chains.files import read_chain
 from sparsecftp.cli.picture import Picture
 from sparsecftp.cli.report import Report
 from sparsecftp.cli.subject import Subject, effort_of
-from sparsecftp.cli.survival import paint_survival
-from sparsecftp.convergence import compare
+from sparsecftp.cli.survival import note_if_empty, paint_survival
+from sparsecftp.convergence.comparison import comparison_and_sides
+from sparsecftp.convergence.evidence import Effort
 from sparsecftp.errors import InputError
 
 
 def run(options: Namespace) -> Report:
     """Order the two chains."""
-    subject, picture, effort = Subject(options), Picture(options.plot), effort_of(options)
-    pair, seed = _pair(subject, options), effort["rng"]
-    result = compare(*pair, **effort)
+    subject, picture = Subject(options), Picture(options.plot)
+    effort, (first, second) = Effort.checked(**effort_of(options)), _pair(subject, options)
+    (result, sides), seed = comparison_and_sides(first, second, effort), effort.seed
 
     def paint(plot: Any, axes: Any) -> None:
-        for chain, figures in zip(pair, (result.first, result.second), strict=True):
-            # The figures are for a site update, and the curve is in the chain's own steps.
-            gap = figures.gap if chain.unit == result.unit else None
-            if figures.rule is not None:
-                paint_survival(plot, axes, chain, gap, effort, label=figures.chain)
+        for name, side in zip(("first", "second"), sides, strict=True):
+            if side.rule is not None:
+                paint_survival(plot, axes, side.evidence, side.law, label=name)
+        note_if_empty(axes)
+        axes.set_title(f"first: {first!r}\nsecond: {second!r}", fontsize="small")
 
     picture.draw(paint)
     lines = [

@@ -2,70 +2,69 @@
 
 import math
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
-from sparsecftp.chains import Chain, SiteChain
+from sparsecftp.chains import SiteChain
 from sparsecftp.cli.picture import Picture
 from sparsecftp.cli.report import Report, amount
 from sparsecftp.cli.subject import Subject, effort_of
-from sparsecftp.cli.survival import paint_survival
-from sparsecftp.convergence import GapEstimate, MixingTime, distance, estimate_gap, mixing_time
-from sparsecftp.convergence.listed import best_slem, has_quick_slem
-from sparsecftp.spectral import Slem
+from sparsecftp.cli.survival import note_if_empty, paint_survival
+from sparsecftp.convergence import GapEstimate, MixingTime, coalescence_law, distance
+from sparsecftp.convergence.evidence import Effort, Evidence
+from sparsecftp.convergence.gap import gap_from
+from sparsecftp.convergence.mixing import mixing_from
+from sparsecftp.errors import SparseCFTPError
 
-_MOST_PLOTTED_STEPS = 2000
+_MOST_PLOTTED_STEPS, _MOST_PAIRED_STATES = 2000, 300
 
 
 def run(options: Namespace) -> Report:
-    """Solve where the states can be listed, and simulate where they cannot."""
+    """Solve where the states can be listed. Elsewhere, one set of runs and draws serves for all."""
     subject, picture = Subject(options), Picture(options.plot)
-    chain, effort = subject.chains(options.chain)[0], effort_of(options)
-    time = mixing_time(chain, options.eps, **effort)
-    is_listed = has_quick_slem(chain)
-    found = best_slem(chain, options.workers) if is_listed else estimate_gap(chain, **effort)
-    gap = _as_interval(found)
-    picture.draw(lambda plot, axes: _paint(plot, axes, chain, time, found, effort))
+    chain, effort = subject.chains(options.chain)[0], Effort.checked(**effort_of(options))
+    evidence = Evidence(chain, effort)
+    time, gap = mixing_from(evidence, options.eps), gap_from(evidence)
+    picture.draw(lambda plot, axes: _paint(plot, axes, evidence, time))
     sweeps = None
     if isinstance(chain, SiteChain) and chain.model.n_free:
         share = chain.updates_per_step / chain.model.n_free
         sweeps = {"lower": time.lower * share, "upper": time.upper * share}
-    is_random = min(time.confidence, gap["confidence"]) < 1
-    fields = {
-        **time.as_dict(),
-        "gap": gap,
-        "sweeps": sweeps,
-        "seed": effort["rng"],
-        "notes": subject.notes,
-    }
-    bounds = f"from {gap['lower']:.3g} to {gap['upper']:.3g}" * (gap["confidence"] < 1)
+    is_random = min(time.confidence, gap.confidence) < 1
+    extras = {"gap": gap, "sweeps": sweeps, "seed": effort.seed, "notes": subject.notes}
+    steps = f"{_span(time.lower, time.upper)} {chain.unit}s"
     lines = [
         *subject.lines(),
         ("chain", chain),
-        ("gap", f"{gap['value']:.{3 if bounds else 6}g} a {chain.unit}, {bounds or 'solved'}"),
-        (
-            "mixing time",
-            f"{_span(time.lower, time.upper)} {chain.unit}s to within {time.eps:g}, {time.method}",
-        ),
+        ("gap", _in_words(gap)),
+        ("mixing time", f"{steps} to within {time.eps:g}, {time.method}"),
         ("sweeps", sweeps and chain.unit != "sweep" and _span(**sweeps)),
-        ("confidence", is_random and f"{options.confidence:g} for each interval"),
-        ("seed", is_random and str(effort["rng"])),
+        ("confidence", is_random and f"{effort.confidence:g} for each interval"),
+        ("seed", is_random and str(effort.seed)),
         ("picture", options.plot),
     ]
-    return Report(fields, lines)
+    return Report(time.as_dict() | extras, lines)
 
 
-def _as_interval(found: Slem | GapEstimate) -> dict[str, Any]:
-    if isinstance(found, GapEstimate):
-        return found.as_dict()
-    bounds = {"lower": max(found.gap - found.error, 0), "upper": found.gap + found.error}
-    return {"value": found.gap, **bounds, "confidence": 1, "method": found.method}
+def _in_words(gap: GapEstimate) -> str:
+    if gap.confidence == 1:
+        return f"{gap.value:.6g} a {gap.unit}, solved"
+    if not gap.lower:  # then the estimate is only a guess
+        return f"at most {gap.upper:.3g} a {gap.unit}; no lower bound could be shown"
+    return f"{gap.value:.3g} a {gap.unit}, from {gap.lower:.3g} to {gap.upper:.3g}"
 
 
-def _paint(plot: Any, axes: Any, chain: Chain, time: MixingTime, gap: Any, effort: Any) -> None:
-    if time.method == "exact" and 0 < time.upper <= _MOST_PLOTTED_STEPS:
-        plot.distance(distance(chain, 3 * int(time.upper)), ax=axes, d_bar=chain.n_states <= 300)
-    elif not paint_survival(plot, axes, chain, gap, effort):
-        axes.text(0.5, 0.5, "no coupling of this chain coalesces", ha="center")
+def _paint(plot: Any, axes: Any, evidence: Evidence, time: MixingTime) -> None:
+    chain, workers = evidence.chain, evidence.effort.workers
+    if time.method == "exact" and time.upper <= _MOST_PLOTTED_STEPS:
+        curve = distance(chain, max(3 * int(time.upper), 3), workers=workers)
+        plot.distance(curve, ax=axes, d_bar=chain.n_states <= _MOST_PAIRED_STATES)
+    else:
+        law = None
+        with suppress(SparseCFTPError):
+            law = coalescence_law(chain, workers=workers)
+        paint_survival(plot, axes, evidence, law)
+        note_if_empty(axes)
     axes.set_title(repr(chain), fontsize="medium")
 
 

@@ -1,34 +1,47 @@
 """The picture of P(T > t) that `mixing` and `compare` share."""
 
+from contextlib import suppress
 from typing import Any
 
-from sparsecftp.chains import Chain, SiteChain
-from sparsecftp.convergence import (
-    CoalescenceLaw,
-    CoalescenceTimes,
-    coalescence_law,
-    coalescence_times,
-)
-from sparsecftp.errors import CoalescenceError, ConvergenceError, TooLargeError
+import numpy as np
 
-_SITES_IN_ALL_RUNS = 10**6
+from sparsecftp.chains import SiteChain
+from sparsecftp.convergence import CoalescenceLaw, CoalescenceTimes
+from sparsecftp.convergence.evidence import Evidence
+from sparsecftp.convergence.gap import gap_from
+from sparsecftp.errors import ConvergenceError, TooLargeError
+
+_FEWEST_RUNS = 1000
 
 
 def paint_survival(
-    plot: Any, axes: Any, chain: Chain, gap: Any, effort: dict[str, Any], label: str | None = None
-) -> bool:
-    """Draw the curve, exact or simulated, and say whether the chain has one."""
-    try:
-        plot.survival(_times(chain, effort), gap=gap, ax=axes, label=label)
-    except (CoalescenceError, TooLargeError):
-        return False
-    return True
+    plot: Any, axes: Any, evidence: Evidence, law: CoalescenceLaw | None, label: str | None = None
+) -> None:
+    """Draw the exact law if there is one, and else the runs. A model's time is in sweeps."""
+    chain = evidence.chain
+    sites = max(chain.model.n_free, 1) if isinstance(chain, SiteChain) else None
+    options = {"gap": gap_from(evidence), "ax": axes, "label": label, "sites": sites}
+    if law is not None:
+        with suppress(ConvergenceError):
+            plot.survival(law, **options)
+            return
+    with suppress(TooLargeError):
+        if (times := _times(evidence)) is not None:
+            plot.survival(times, **options)
 
 
-def _times(chain: Chain, effort: dict[str, Any]) -> CoalescenceLaw | CoalescenceTimes:
-    try:
-        return coalescence_law(chain, workers=effort["workers"])
-    except (TooLargeError, ConvergenceError):
-        sites = chain.model.n_free if isinstance(chain, SiteChain) else chain.n_states
-        runs = min(max(_SITES_IN_ALL_RUNS // sites, 8), 2000)
-        return coalescence_times(chain, runs, rng=effort["rng"], workers=effort["workers"])
+def note_if_empty(axes: Any) -> None:
+    """Say why there is no curve."""
+    if not axes.lines:
+        axes.text(0.5, 0.5, "no coupling is known to coalesce", ha="center")
+        axes.set_axis_off()
+
+
+def _times(evidence: Evidence) -> CoalescenceTimes | None:
+    if (trial := evidence.trial) is None:
+        return None
+    times = trial.outcome(len(trial.made.times) or min(trial.affordable, _FEWEST_RUNS)).times
+    cap, runs, seed = int(trial.looks[-1]), trial.runs, evidence.effort.seed
+    return CoalescenceTimes(
+        times, np.isinf(times), cap, runs.name, evidence.chain.unit, runs.spacing, seed
+    )

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsecftp import checks, limits
 from sparsecftp.chains import SiteChain
 from sparsecftp.chains.base import Chain, require_chain
+from sparsecftp.convergence.evidence import Effort, Evidence
 from sparsecftp.convergence.figures import TIE, Figures, Interval, Side
 from sparsecftp.convergence.peskun import by_peskun, matched
-from sparsecftp.convergence.results import Result, proper_fraction
+from sparsecftp.convergence.results import Result
 from sparsecftp.errors import ConvergenceError
-from sparsecftp.rng import Seed, seed_of
-from sparsecftp.threads import worker_count
+from sparsecftp.rng import Seed
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,11 +90,17 @@ def compare(
     >>> compare(gibbs(model), metropolis(model, laziness=0.5)).by_mean_coalescence
     'first'
     """
+    return comparison_and_sides(first, second, Effort.checked(confidence, rng, max_work, workers))[
+        0
+    ]
+
+
+def comparison_and_sides(
+    first: Chain, second: Chain, effort: Effort
+) -> tuple[Comparison, tuple[Side, Side]]:
+    """`compare`, and the laws and runs behind it."""
     where = matched(require_chain(first), require_chain(second))
-    confidence, seed = proper_fraction(confidence, "confidence"), seed_of(rng)
-    work = limits.DEFAULT_GAP_WORK if max_work is None else checks.real(max_work, "max_work", 0)
-    workers = worker_count(workers)
-    a, b = (Side(chain, (1 - confidence) / 2, seed, work, workers) for chain in (first, second))
+    a, b = (Side(Evidence(chain, effort.for_each_of(2))) for chain in (first, second))
     peskun, slem = by_peskun(first, second, where), _larger(a.gap, b.gap)
     if slem is None and all(map(_has_no_negative_eigenvalue, (first, second))):
         slem = peskun  # it orders all the eigenvalues
@@ -108,9 +113,9 @@ def compare(
     summary = _summary(slem, mean, tail, peskun)
     for name, side in (("first", a), ("second", b)):
         summary += "" if side.rule else f" The {name} has no coupling that coalesces."
-    confidence = confidence if a.is_simulated or b.is_simulated else 1.0
-    sides = a.figures(unit), b.figures(unit)
-    return Comparison(slem, mean, tail, peskun, *sides, confidence, summary, unit)
+    confidence = effort.confidence if a.is_simulated or b.is_simulated else 1.0
+    figures = a.figures(unit), b.figures(unit)
+    return Comparison(slem, mean, tail, peskun, *figures, confidence, summary, unit), (a, b)
 
 
 def _larger(first: Interval | None, second: Interval | None) -> str | None:
@@ -131,16 +136,16 @@ def _has_no_negative_eigenvalue(chain: Chain) -> bool:
 
 def _by_late_survival(a: Side, b: Side) -> str | None:
     """Where two tails decay at one rate, the factors in front of them decide."""
-    if a.law is None or b.law is None or a.tail is None or a.ticks != b.ticks:
+    if a.law is None or b.law is None or a.tail is None or not a.tail.value or a.ticks != b.ticks:
         return None
     gap, verdicts = a.tail.value * a.ticks, set()
+    if gap == 1:  # both are bounded, so what counts is which ends first
+        return _larger(*(Interval.exactly(law.quantile(1)) for law in (b.law, a.law)))
     late = math.ceil(max(a.law.mean, b.law.mean) + 20 / gap)
     times = np.array([late, late + 1, 2 * late], float)
-    if gap == 1:  # both are bounded, so what counts is which ends first
-        return _larger(*(Interval(*[side.quantile(1)] * 3) for side in (b.law, a.law)))
     try:
         for mine, theirs in zip(a.law.survival(times), b.law.survival(times), strict=True):
-            verdicts.add(_larger(Interval(*[theirs] * 3), Interval(*[mine] * 3)))
+            verdicts.add(_larger(Interval.exactly(theirs), Interval.exactly(mine)))
     except ConvergenceError:
         return None
     return verdicts.pop() if len(verdicts) == 1 else None

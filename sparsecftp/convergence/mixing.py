@@ -9,20 +9,18 @@ import numpy as np
 
 from sparsecftp import checks, limits
 from sparsecftp.chains import ProductChain, SiteChain
-from sparsecftp.chains.base import Chain, require_chain
+from sparsecftp.chains.base import Chain
 from sparsecftp.convergence import powers
 from sparsecftp.convergence.confidence import tail_at_most
 from sparsecftp.convergence.deviations import Deviations, steps_worth_taking
-from sparsecftp.convergence.gap.decay import Trial
-from sparsecftp.convergence.gap.rayleigh import gap_by_rayleigh
-from sparsecftp.convergence.listed import best_slem, has_at_most, has_quick_slem
+from sparsecftp.convergence.evidence import Effort, Evidence
+from sparsecftp.convergence.listed import has_at_most
 from sparsecftp.convergence.results import Result, proper_fraction
-from sparsecftp.convergence.runs import Outcome, runs_of
-from sparsecftp.errors import CoalescenceError, ConvergenceError, InputError
-from sparsecftp.rng import Seed, key_of, seed_of
-from sparsecftp.threads import Team, worker_count
+from sparsecftp.convergence.runs import Outcome
+from sparsecftp.errors import ConvergenceError, InputError
+from sparsecftp.rng import Seed
+from sparsecftp.threads import Team
 
-_PURPOSE = 52
 _SMALLEST_EPS, _TIE = 1e-12, 1e-12
 _FEWEST_STEPS, _MOST_SQUARINGS = 100, 480
 _BITS = 44  # of a mixing time; rounding decides those after
@@ -93,39 +91,48 @@ def mixing_time(
     >>> mixing_time(gibbs(Ising(lattice(4), beta=0.5)))
     MixingTime(14, eps=0.25, unit='site update', method='exact')
     """
-    eps, confidence = proper_fraction(eps, "eps"), proper_fraction(confidence, "confidence")
     checks.choice(method, "method", ("auto", "exact", "spectral", "coupling"))
-    work = limits.DEFAULT_GAP_WORK if max_work is None else checks.real(max_work, "max_work", 0)
-    seed, workers = seed_of(rng), worker_count(workers)
-    is_small = has_at_most(require_chain(chain), limits.MAX_DENSE_STATES)
-    if method == "exact" or has_at_most(chain, 1) or (method == "auto" and is_small):
-        time = _exact(chain, eps, workers)
+    effort = Effort.checked(confidence, rng, max_work, workers)
+    return mixing_from(Evidence(chain, effort, may_list=method != "coupling"), eps, method)
+
+
+def mixing_from(evidence: Evidence, eps: float, method: str = "auto") -> MixingTime:
+    """`mixing_time`, from evidence that may serve other questions too."""
+    chain, eps = evidence.chain, proper_fraction(eps, "eps")
+    most_exact = limits.MAX_DENSE_STATES if method == "auto" else 1
+    if method == "exact" or has_at_most(chain, most_exact):
+        time = _exact(evidence, eps)
         return MixingTime(time, time, eps, "exact", 1.0, chain.unit)
-    lower, upper = 0.0, math.inf
-    if method == "spectral" or (method == "auto" and has_quick_slem(chain)):
-        lower, upper = _spectral(chain, eps, workers)
-        if method == "spectral" or chain.is_reversible or not isinstance(chain, SiteChain):
+    lower = 0.0
+    if method == "spectral" or evidence.is_listed:
+        lower, upper = _spectral(evidence, eps)
+        has_quick_runs = isinstance(chain, SiteChain | ProductChain)
+        if method == "spectral" or chain.is_reversible or not has_quick_runs:
             return MixingTime(lower, upper, eps, "spectral", 1.0, chain.unit)
-    by_runs, upper = _simulated(chain, eps, 1 - confidence, seed, work, workers)
-    return MixingTime(
-        min(max(lower, by_runs), upper), upper, eps, "coupling", confidence, chain.unit
-    )
+    if isinstance(chain, ProductChain):  # its distance is from the largest to the sum of theirs
+        share = eps / len(chain.factors)
+        by_runs = max(mixing_from(factor, eps, method).lower for factor in evidence.factors)
+        upper = max(mixing_from(factor, share, method).upper for factor in evidence.factors)
+    else:
+        by_runs, upper = _simulated(evidence, eps)
+    lower = min(max(lower, by_runs), upper)
+    return MixingTime(lower, upper, eps, "coupling", evidence.effort.confidence, chain.unit)
 
 
-def _exact(chain: Chain, eps: float, workers: int) -> float:
+def _exact(evidence: Evidence, eps: float) -> float:
+    chain = evidence.chain
     powers.require_dense(chain, 'method="auto" gives bounds')
     if eps < _SMALLEST_EPS:
         raise InputError(f"eps must be at least {_SMALLEST_EPS:g}; distance follows d(t) further")
-    law, most = chain.stationary, eps * (1 + _TIE)
-    if 1 - law.min() <= most:
-        return 0
-    never_mixes = chain.period > 1 or len(chain.classes.closed) > 1
-    if never_mixes and eps < 0.5:
+    never_mixes, most = chain.period > 1 or len(chain.classes.closed) > 1, eps * (1 + _TIE)
+    if never_mixes and eps < 0.5:  # two starts stay a distance of 1 apart, whatever π is
         return math.inf
+    if 1 - chain.stationary.min() <= most:
+        return 0
     steps = steps_worth_taking(chain)
-    if steps > _FEWEST_STEPS and _at_least(best_slem(chain, workers).gap, eps) < steps / 2:
-        unmixed = int(np.count_nonzero(Deviations(chain, Team(workers)).advance(steps, most)))
-        if unmixed < steps:
+    if steps > _FEWEST_STEPS and _at_least(evidence.slem.gap, eps) < steps / 2:
+        curve = Deviations(chain, Team(evidence.effort.workers)).advance(steps, most)
+        if (unmixed := int(np.count_nonzero(curve))) < steps:
             return unmixed + 1
     return _by_squaring(chain, most, never_mixes)
 
@@ -168,8 +175,8 @@ def _whole(time: float) -> float:
     return math.ceil(time) if time < math.inf else time
 
 
-def _spectral(chain: Chain, eps: float, workers: int) -> tuple[float, float]:
-    found = best_slem(chain, workers)
+def _spectral(evidence: Evidence, eps: float) -> tuple[float, float]:
+    chain, found = evidence.chain, evidence.slem
     lower, gap = _at_least(found.gap + found.error, eps), found.gap - found.error
     if gap <= 0 or not chain.is_reversible:
         return lower, math.inf
@@ -180,28 +187,14 @@ def _spectral(chain: Chain, eps: float, workers: int) -> tuple[float, float]:
     return lower, max(_whole(time), lower, 1)
 
 
-def _simulated(
-    chain: Chain, eps: float, risk: float, seed: int, work: float, workers: int
-) -> tuple[float, float]:
-    if isinstance(chain, ProductChain):  # its distance is from the largest to the sum of theirs
-        count, share = len(chain.factors), risk / len(chain.factors) / 2
-        lower = max(_simulated(f, eps, share, seed, work, workers)[0] for f in chain.factors)
-        parts = (_simulated(f, eps / count, share, seed, work, workers) for f in chain.factors)
-        return lower, max(upper for _, upper in parts)
-    gap = 1.0
-    if isinstance(chain, SiteChain) and chain.scan == "random" and not has_at_most(chain, 1):
-        gap = gap_by_rayleigh(chain, seed, risk / 3, 0.1 * work, workers).bound
-    try:
-        runs = runs_of(chain, 1)
-    except CoalescenceError:
-        return _at_least(gap, eps), math.inf
-    trial = Trial(runs, key_of(seed, _PURPOSE, 0), 0.3 * work, workers)
-    if not trial.has_coalesced:
-        return _at_least(gap, eps), math.inf
-    count = min(max(trial.affordable, _FEWEST_RUNS), _MOST_RUNS)
-    looks, outcome = trial.run(key_of(seed, _PURPOSE, 1), count, height=True)
-    lower = max(_at_least(gap, eps), _still_apart(looks, outcome, eps, risk / 3))
-    return lower, _coalesced_by(outcome.times, eps, risk / 3)
+def _simulated(evidence: Evidence, eps: float) -> tuple[float, float]:
+    lower, trial = _at_least(evidence.ratio.bound, eps), evidence.trial
+    if trial is None:
+        return lower, math.inf
+    outcome = trial.outcome(min(max(trial.affordable // 2, _FEWEST_RUNS), _MOST_RUNS))
+    risk = evidence.risk_for_runs / 2
+    lower = max(lower, _still_apart(trial.looks, outcome, eps, risk))
+    return lower, _coalesced_by(outcome.times, eps, risk)
 
 
 def _coalesced_by(times: np.ndarray, eps: float, risk: float) -> float:

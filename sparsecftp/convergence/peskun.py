@@ -2,10 +2,12 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from sparsecftp.chains import Chain, SiteChain
 from sparsecftp.chains.structure import without_diagonal
 from sparsecftp.convergence.listed import has_at_most, has_quick_slem
+from sparsecftp.convergence.order import binary_law
 from sparsecftp.errors import InputError, TooLargeError
 from sparsecftp.models import Model, RandomCluster
 
@@ -55,9 +57,8 @@ def by_peskun(first: Chain, second: Chain, where: np.ndarray | None) -> str | No
     """The chain whose every move is at least as likely, if both are reversible and there is one."""
     if "sweep" in (first.unit, second.unit) and first.unit != second.unit:
         return None
-    if where is None and not has_at_most(first, _MOST_COMPARED):
-        assert isinstance(first, SiteChain)
-        assert isinstance(second, SiteChain)
+    is_large = where is None and not has_at_most(first, _MOST_COMPARED)
+    if is_large and isinstance(first, SiteChain) and isinstance(second, SiteChain):
         return _by_rule(first, second)
     if not (first.is_reversible and second.is_reversible):
         return None
@@ -84,17 +85,24 @@ def _by_rule(first: SiteChain, second: SiteChain) -> str | None:
         return None
     if mine.metropolis == theirs.metropolis:
         return _verdict(mine.laziness <= theirs.laziness, theirs.laziness <= mine.laziness)
-    # Gibbs moves with σ(h), which is from ½ to 1 times min(1, e^h): σ(|h|) times, for two values.
-    law, moving = first.model.pairwise, 1 - mine.laziness - theirs.laziness
     if mine.q != 2:
         return None
-    if law is not None and law.binary is not None:
-        binary = law.binary
-        if not binary.bias.any() and not (binary.scale and binary.adjacency.nnz):
-            covers = moving >= 0.5, moving <= 0.5
-            return _verdict(*(covers if mine.metropolis else covers[::-1]))
-    covers = moving == 1, moving <= 0.5
+    # At the log-odds h, Gibbs moves with σ(|h|) times the chance of Metropolis with no laziness.
+    least, most = expit(_sizes_of_log_odds(first))
+    moving = 1 - mine.laziness - theirs.laziness
+    covers = moving >= most * (1 - _RTOL), moving * (1 - _RTOL) <= least
     return _verdict(*(covers if mine.metropolis else covers[::-1]))
+
+
+def _sizes_of_log_odds(chain: SiteChain) -> tuple[float, float]:
+    """Bounds on |h| over the updates that can go either way."""
+    if (law := binary_law(chain)) is None or not (is_free := np.isfinite(law.bias)).any():
+        return 0, np.inf
+    # Under hard-core's infinite scale, a site can change only if its neighbours add nothing.
+    couplings = law.adjacency * (law.scale if np.isfinite(law.scale) else 0.0)
+    centre = np.abs(law.bias + couplings.sum(axis=1) / 2)[is_free]
+    reach = abs(couplings).sum(axis=1)[is_free] / 2
+    return max((centre - reach).min(), 0), (centre + reach).max()
 
 
 def _is_same_model(first: Model, second: Model) -> bool:

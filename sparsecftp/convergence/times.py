@@ -138,7 +138,7 @@ def coalescence_times(
         max_steps = runs.cap(limits.DEFAULT_RUNS_WORK / max(size, 1), limits.DEFAULT_RUN_SWEEPS)
     max_steps = min(checks.integer(max_steps, "max_steps"), _LAST_TICK // runs.ticks)
     key = key_of(seed, _PURPOSE)
-    times = simulate(runs, key, size, [max_steps], workers, executor, progress).times
+    times = simulate(runs, key, range(size), [max_steps], workers, executor, progress).times
     return CoalescenceTimes(
         times, np.isinf(times), max_steps, runs.name, chain.unit, runs.spacing, seed
     )

@@ -1,6 +1,6 @@
 """Pictures of draws and of convergence. Each function takes an `Axes`, or makes one, and gives it.
 
-They need matplotlib: `pip install "sparsecftp[plot]"`.
+They need matplotlib: install sparsecftp with its extra [plot].
 """
 
 from sparsecftp.plot.curves import distance, mode, survival

@@ -17,7 +17,7 @@ def axes(ax: Any) -> Any:
         from matplotlib import pyplot
     except ImportError:
         raise MissingMatplotlib(
-            'plots need matplotlib; install it with pip install "sparsecftp[plot]"'
+            "plots need matplotlib; install sparsecftp with its extra [plot]"
         ) from None
     return pyplot.subplots(layout="constrained")[1]
 

@@ -51,6 +51,7 @@ def survival(
     gap: Slem | GapEstimate | float | None = None,
     ax: Any = None,
     label: str | None = None,
+    sites: int | None = None,
 ) -> Any:
     """P(T > t) against ρ^t, which lies below it, on a log scale.
 
@@ -63,6 +64,9 @@ def survival(
         law it is found if left out.
     label
         The name of the chain, to tell it from others on the same axes.
+    sites
+        The number of free sites. With it, the axis counts sweeps even if `result` counts site
+        updates, so that a random and a systematic scan can share it.
     """
     ax, prefix = axes(ax), "" if label is None else f"{plain(label)}: "
     if isinstance(result, CoalescenceLaw):
@@ -74,16 +78,21 @@ def survival(
     else:
         raise InputError("result must be what coalescence_law or coalescence_times gives")
     times = np.unique(np.linspace(0, float(end), _POINTS).round())
-    (line,) = ax.plot(times, result.survival(times), linewidth=2, label=prefix + name)
+    x, unit = times, result.unit
+    if sites is not None and unit == "site update":
+        x, unit = times / checks.integer(sites, "sites", 1), "sweep"
+    if {ax.get_xlabel(), _time_label(unit)} == set(map(_time_label, ("sweep", "site update"))):
+        raise InputError("these axes mix sweeps with site updates; give sites= for each curve")
+    (line,) = ax.plot(x, result.survival(times), linewidth=2, label=prefix + name)
     style = {"color": line.get_color()}
     if gap is not None:
         value = gap.gap if isinstance(gap, Slem) else checks.real(float(gap), "gap", 0, 1)
-        ax.plot(times, _power(value, times), "--", linewidth=1, label=f"{prefix}ρ^t", **style)
+        ax.plot(x, _power(value, times), "--", linewidth=1, label=f"{prefix}ρ^t", **style)
     if isinstance(gap, GapEstimate) and gap.confidence < 1:
         band = _power(gap.upper, times), _power(gap.lower, times)
         name = f"{prefix}ρ^t, {100 * gap.confidence:g}% interval"
-        ax.fill_between(times, *band, alpha=0.15, linewidth=0, label=name, **style)
-    _finish(ax, result.unit, "probability").set_ylim(floor, 1.3)
+        ax.fill_between(x, *band, alpha=0.15, linewidth=0, label=name, **style)
+    _finish(ax, unit, "probability").set_ylim(floor, 1.3)
     return ax
 
 
@@ -101,7 +110,7 @@ def mode(chain: Chain, *, ax: Any = None, pos: Mapping | None = None) -> Any:
         colours = paint(ax, chain.graph, values, pos, cmap="RdBu_r", vmin=-1, vmax=1)
         ax.figure.colorbar(colours, ax=ax, label="mode")
         return ax
-    if isinstance(chain, SiteChain):
+    if isinstance(chain, SiteChain) and chain.model.n_free:
         _against_the_mean(ax, chain, values)
     elif len(values) <= _MOST_NAMED:
         ax.bar(range(len(values)), values)
@@ -133,9 +142,14 @@ def _power(gap: float, times: np.ndarray) -> np.ndarray:
     return np.exp(np.log1p(-min(gap, 1 - 1e-16)) * times)
 
 
+def _time_label(unit: str) -> str:
+    return f"t ({unit}s)"
+
+
 def _finish(ax: Any, unit: str, name: str) -> Any:
-    ax.set(xlabel=f"t ({unit}s)", ylabel=name)
-    ax.set_yscale("log", nonpositive="mask")
+    ax.set(xlabel=_time_label(unit), ylabel=name)
+    if ax.dataLim.ymax > 0:
+        ax.set_yscale("log", nonpositive="mask")
     ax.margins(x=0)
     ax.legend(frameon=False)
     return ax

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sparsecftp as sc
+from sparsecftp.convergence.peskun import by_peskun
 
 FREE = sc.gibbs(sc.Ising(nx.empty_graph(2), beta=1))
 RING = sc.Ising(nx.cycle_graph(4), beta=0.5)
@@ -85,3 +86,22 @@ def test_chains_that_cannot_be_listed():
     assert result.confidence == 0.95
     same = sc.compare(sc.gibbs(first), sc.gibbs(second), rng=0, max_work=2e8)
     assert verdicts(same)[1] is None
+
+
+@pytest.mark.parametrize("laziness", [0, 0.1, 0.3, 0.5, 0.6])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda graph: sc.HardCore(graph, fugacity=1),
+        lambda graph: sc.HardCore(graph, fugacity=4),
+        lambda graph: sc.Ising(graph, beta=0),
+        lambda graph: sc.Ising(graph, beta=0.3),
+        lambda graph: sc.Ising(graph, beta=0.1, field=-9),
+    ],
+)
+def test_peskun_on_a_long_ring_is_as_on_a_short_one(make, laziness):
+    def verdict(n):
+        model = make(sc.lattice(n))
+        return by_peskun(sc.gibbs(model), sc.metropolis(model, laziness=laziness), None)
+
+    assert verdict(100) == verdict(5)

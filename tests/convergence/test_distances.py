@@ -79,6 +79,7 @@ def test_known_mixing_times():
     assert sc.mixing_time(sc.gibbs(sc.Ising(nx.empty_graph(2), beta=1))).upper == 1  # d(1) = ¼
     assert sc.mixing_time(sc.MarkovChain([[1]])).upper == 0
     assert sc.mixing_time(sc.random_walk(nx.cycle_graph(6))).lower == np.inf
+    assert sc.mixing_time(sc.MarkovChain(np.eye(2))).lower == np.inf
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -130,6 +131,13 @@ def test_coupling_bounds_on_many_free_spins(beta):
     truth = np.count_nonzero(abs(laws - binom.pmf(ups, n, 0.5)).sum(axis=1) / 2 > 0.25)
     bounds = sc.mixing_time(sc.gibbs(sc.Ising(sc.lattice(n), beta=beta)), rng=0, max_work=3e8)
     assert 0.8 * truth < bounds.lower < 1.001 * truth < bounds.upper < 2.5 * truth
+
+
+def test_a_product_mixes_about_as_its_slowest_factor():
+    large = sc.gibbs(sc.Ising(sc.lattice(50), beta=0.1))
+    slow = sc.MarkovChain([[1 - 1e-5, 1e-5], [1e-5, 1 - 1e-5]])
+    time = sc.mixing_time(sc.product(large, slow), rng=0, max_work=1e7)
+    assert (time.lower, time.upper) == tuple(sc.mixing_time(slow, e).upper for e in (1 / 4, 1 / 8))
 
 
 def test_the_method_follows_the_size():

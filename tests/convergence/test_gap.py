@@ -1,5 +1,7 @@
 """`estimate_gap` on chains whose gap is known."""
 
+import json
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -8,8 +10,9 @@ from scipy import sparse
 from small_chains import KINDS, random_model
 
 import sparsecftp as sc
+from sparsecftp.cli import main
 from sparsecftp.convergence.confidence import mean_at_least
-from sparsecftp.convergence.gap.influence import gap_by_influence
+from sparsecftp.convergence.evidence.influence import gap_by_influence
 
 QUICK = {"method": "simulate", "max_work": 2e7}
 
@@ -101,6 +104,17 @@ def test_the_seed_repeats_the_result_on_any_number_of_threads():
     chain = sc.gibbs(sc.Ising(sc.lattice(10, 10), beta=0.3))
     first = sc.estimate_gap(chain, max_work=1e8, workers=1)
     assert sc.estimate_gap(chain, max_work=1e8, workers=3, rng=first.seed) == first
+
+
+def test_the_command_shares_its_runs_and_gives_what_the_functions_give(capsys):
+    main(["mixing", "ising", "torus:9x9", "--beta=0.3", "--seed=1", "--max-work=1e8", "--json"])
+    found, chain = (
+        json.loads(capsys.readouterr().out),
+        sc.gibbs(sc.Ising(sc.lattice(9, 9), beta=0.3)),
+    )
+    assert found["gap"] == sc.estimate_gap(chain, rng=1, max_work=1e8).as_dict()
+    assert found.items() >= sc.mixing_time(chain, rng=1, max_work=1e8).as_dict().items()
+    assert found["lower"] >= np.log(0.5) / np.log1p(-found["gap"]["upper"])
 
 
 def test_the_bound_on_a_mean_holds_for_a_skewed_law_and_few_values():

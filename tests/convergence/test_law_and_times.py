@@ -88,6 +88,23 @@ def stages_of(chain):
     return [[(p / len(sites), image) for site in sites for p, image in site]]
 
 
+def lumped(n, beta, tanh):
+    """The killed pair on a complete graph, by the counts of sites that are up and undecided."""
+    counts = [(a, b) for b in range(1, n + 1) for a in range(n + 1 - b)]
+    killed = np.zeros((len(counts), len(counts)), object)
+    for i, (up, open_) in enumerate(counts):
+        for share, (a, b) in [
+            (up, (up - 1, open_)),
+            (open_, (up, open_ - 1)),
+            (n - up - open_, (up, open_)),
+        ]:
+            low, high = ((1 + tanh(beta * (2 * k - n + 1))) / 2 for k in (a, a + b))
+            for chance, target in ((low, (a + 1, b)), (high - low, (a, b + 1)), (1 - high, (a, b))):
+                if share and target[1]:
+                    killed[i, counts.index(target)] += chance * share / n
+    return killed
+
+
 def fit(times, law):
     cuts = np.unique(law.quantile(np.linspace(0.02, 0.98, 25)))
     counts = np.bincount(np.searchsorted(cuts, times), minlength=len(cuts) + 1)
@@ -148,6 +165,26 @@ def test_a_cold_law_keeps_its_digits(weights):
     assert truth > 1e17
     assert law.mean == pytest.approx(truth, rel=1e-9)
     assert 0.5 * truth < law.quantile(0.5) < truth
+
+
+@pytest.mark.parametrize("beta", [0.55, 1.5])
+def test_a_cold_law_past_seven_spins(beta):
+    """On a complete graph the pair lumps to a chain that is small enough to square."""
+    n, chain = 8, sc.gibbs(sc.Ising(nx.complete_graph(8), beta=beta))
+    law = sc.coalescence_law(chain)
+    with mpmath.workdps(50):
+        killed = mpmath.matrix(lumped(n, mpmath.mpf(beta), mpmath.tanh).tolist())
+        ones = mpmath.ones(killed.rows, 1)
+        mean = mpmath.lu_solve(mpmath.eye(killed.rows) - killed, ones)[killed.rows - 1]
+        assert law.mean == pytest.approx(float(mean), rel=1e-9)
+        for t in (40, 2**22):
+            power = np.linalg.matrix_power(np.array(killed.tolist(), float), t)
+            assert law.survival(t) == pytest.approx(power[-1].sum(), rel=1e-7)
+
+
+def test_a_mean_that_underflow_would_decide_is_refused():
+    with pytest.raises(sc.ConvergenceError, match="too large"):
+        sc.coalescence_law(sc.gibbs(sc.Ising(nx.path_graph(3), beta=400)))
 
 
 @pytest.mark.parametrize("name", [*SITE_CHAINS, *OTHER_CHAINS])
@@ -244,8 +281,10 @@ def test_refusals():
         with pytest.raises(sc.InputError, match="a chain is needed"):
             call(RING)
     rotation = sc.UpdateRule(lambda x, u: (x + (u < 0.5)) % 3, states=range(3), breaks=[0.5])
-    with pytest.raises(sc.CoalescenceError, match="never meet"):
-        sc.coalescence_law(rotation)
+    ruin = sc.UpdateRule(lambda x, u: x + (0 < x < 5) * (1 - 2 * (u < 0.5)), bottom=0, top=5)
+    for rule, reason in ((rotation, "independently"), (ruin, "reducible")):
+        with pytest.raises(sc.CoalescenceError, match=f"never meet.*{reason}"):
+            sc.coalescence_law(rule)
     assert sc.coalescence_times(rotation, 3, max_steps=100).censored.all()
     for chain in (
         sc.gibbs(sc.Ising(sc.lattice(300, 300), beta=0.1)),
@@ -264,21 +303,9 @@ def test_a_linear_solve_gives_the_mean_of_a_larger_chain():
 
 @pytest.mark.parametrize("degree", [3, 7, 11, 14])
 def test_bounds_on_dense_graphs_meet_as_a_lumped_chain_says(degree):
-    """On a complete graph the pair lumps to the counts of sites that are up, and undecided."""
     n, beta = degree + 1, 0.8 / degree
-    counts = [(a, b) for b in range(1, n + 1) for a in range(n + 1 - b)]
-    system = np.eye(len(counts))
-    for i, (up, open_) in enumerate(counts):
-        for share, (a, b) in [
-            (up, (up - 1, open_)),
-            (open_, (up, open_ - 1)),
-            (n - up - open_, (up, open_)),
-        ]:
-            low, high = ((1 + np.tanh(beta * (2 * k - degree))) / 2 for k in (a, a + b))
-            for chance, target in ((low, (a + 1, b)), (high - low, (a, b + 1)), (1 - high, (a, b))):
-                if share and target[1]:
-                    system[i, counts.index(target)] -= share / n * chance
-    truth = np.linalg.solve(system, np.ones(len(counts)))[-1]
+    killed = lumped(n, beta, np.tanh).astype(float)
+    truth = np.linalg.solve(np.eye(len(killed)) - killed, np.ones(len(killed)))[-1]
     for weights in ([1], [1, 1 + 1e-12]):
         chain = sc.gibbs(sc.Ising(weighted(nx.complete_graph(n), weights), beta=beta))
         times = sc.coalescence_times(chain, 20_000, rng=0)

@@ -59,6 +59,21 @@ def test_survival_lies_above_the_powers_of_the_slem(ax):
     assert (ax.lines[0].get_ydata() >= ax.lines[1].get_ydata()).all()
 
 
+def test_sweeps_and_site_updates_share_axes_only_in_sweeps(ax):
+    random, sweep = map(sc.coalescence_law, (RING, sc.gibbs(RING.model, scan="systematic")))
+    sc.plot.survival(sweep, ax=ax)
+    with pytest.raises(sc.InputError, match="sites="):
+        sc.plot.survival(random, ax=ax)
+    x, y = sc.plot.survival(random, ax=ax, sites=4).lines[2].get_data()
+    assert (ax.get_xlabel(), y) == ("t (sweeps)", pytest.approx(random.survival(4 * x)))
+
+
+def test_pictures_of_one_state(ax):
+    pinned = sc.gibbs(sc.Ising(nx.path_graph(2), beta=1, fixed={0: 1, 1: 1}))
+    assert sc.plot.distance(sc.distance(pinned, 3), ax=ax).get_yscale() == "linear"
+    assert len(sc.plot.mode(pinned, ax=ax).patches) == 1
+
+
 def test_the_mode_of_a_walk_splits_a_barbell(ax):
     sc.plot.mode(sc.random_walk(nx.barbell_graph(4, 0), laziness=0.5), ax=ax)
     signs = np.sign(ax.collections[0].get_array())
@@ -74,7 +89,7 @@ def test_other_modes(ax):
 
 def test_without_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(sc.SparseCFTPError, match=r"sparsecftp\[plot\]"):
+    with pytest.raises(sc.SparseCFTPError, match=r"its extra \[plot\]"):
         sc.plot.distance(sc.distance(RING, 1))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from sparsecftp import checks, limits
 from sparsecftp.chains import UpdateRule
 from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.convergence.law.coupled import CoupledChain, coupled
+from sparsecftp.convergence.law.renewal import by_renewal
 from sparsecftp.convergence.law.tail import Squared, Stepped, mean_by_krylov
 from sparsecftp.convergence.listed import best_slem
+from sparsecftp.convergence.order import is_monotone
 from sparsecftp.convergence.results import Result
 from sparsecftp.errors import ConvergenceError
 
-_LATEST = 1e300
+_LATEST, _LONGEST_MEAN = 1e300, 1e280  # past these, underflow would decide
 _TIE = 1e-12
+_COOL_GAP = 1e-5  # below this, the copies are likely to keep falling back to their start
 _WARM_GAP = 2e-10  # below this, rounding hides the residual of a linear solve
 
 
@@ -29,7 +33,13 @@ class _Tail:
         work = 1e7 + chain.n_states**3 if self._can_square else math.inf
         self._solver: Stepped | Squared = Stepped(chain, workers, min(work, limits.MAX_SOLVER_WORK))
 
-    def ask(self, question: Callable[[Stepped | Squared], Any]) -> Any:
+    def mean(self) -> float:
+        return float(self._ask(lambda solver: solver.mean()))
+
+    def survival(self, times: np.ndarray) -> np.ndarray:
+        return np.asarray(self._ask(lambda solver: solver.survival(times)))
+
+    def _ask(self, question: Callable[[Stepped | Squared], Any]) -> Any:
         try:
             return question(self._solver)
         except ConvergenceError:
@@ -46,7 +56,7 @@ class CoalescenceLaw(Result):
     Attributes
     ----------
     mean
-        E[T], to about ten digits; six for a cold chain of more than seven spins.
+        E[T], to about ten digits, and to six at least.
     rule
         The update rule that T belongs to, and which copies decide it.
     unit
@@ -61,7 +71,7 @@ class CoalescenceLaw(Result):
     unit: str
     spacing: float | None
     _pair_chain: CoupledChain = field(repr=False)
-    _tail: _Tail = field(repr=False)
+    _survival: Callable[[np.ndarray], np.ndarray] = field(repr=False)
 
     @property
     def pair_chain(self) -> CoupledChain:
@@ -71,7 +81,7 @@ class CoalescenceLaw(Result):
     def survival(self, t: Any) -> Any:
         """P(T > t), for a time or an array of times."""
         times = np.floor(checks.reals(t, "t"))
-        tail = self._tail.ask(lambda solver: solver.survival(times.clip(0, _LATEST)))
+        tail = self._survival(times.clip(0, _LATEST))
         return np.where(times < 0, 1.0, np.minimum(tail, 1))[()]
 
     def quantile(self, p: Any) -> Any:
@@ -118,7 +128,7 @@ def coalescence_law(chain: Chain, *, workers: int | None = None) -> CoalescenceL
     CoalescenceError
         If the copies never meet, as under Metropolis with no laziness.
     ConvergenceError
-        If a chain of more than seven spins is so cold that several modes are extremely slow.
+        If a chain of more than seven spins is so cold that it sticks in several places.
     TooLargeError
         Past those sizes, where `coalescence_times` still works.
 
@@ -130,11 +140,23 @@ def coalescence_law(chain: Chain, *, workers: int | None = None) -> CoalescenceL
     (23.933957, 19)
     """
     pairs = coupled(require_chain(chain))
-    tail = _Tail(pairs, workers)
-    mean = None
-    if pairs.n_states > limits.MAX_DENSE_STATES and best_slem(chain, workers).gap > _WARM_GAP:
-        mean = mean_by_krylov(pairs, workers)
-    if mean is None:
-        mean = tail.ask(lambda solver: solver.mean())
+    mean, survival = _solved(pairs, workers)
+    if not mean <= _LONGEST_MEAN:
+        raise ConvergenceError(
+            f"the mean of T is above {_LONGEST_MEAN:g}, too large to compute; use a warmer model"
+        )
     spacing = chain.pieces.spacing if isinstance(chain, UpdateRule) else None
-    return CoalescenceLaw(mean, pairs.rule, chain.unit, spacing, pairs, tail)
+    return CoalescenceLaw(mean, pairs.rule, chain.unit, spacing, pairs, survival)
+
+
+def _solved(pairs: CoupledChain, workers: int | None) -> tuple[float, Callable]:
+    """E[T], by the quickest way that works, and the function for P(T > t)."""
+    tail = _Tail(pairs, workers)
+    if pairs.n_states > limits.MAX_DENSE_STATES:
+        gap = best_slem(pairs.chain, workers, rtol=1e-8).gap
+        is_cool = gap < _COOL_GAP and is_monotone(pairs.chain)
+        if is_cool and (cycles := by_renewal(pairs)) is not None:
+            return cycles.mean, partial(cycles.survival, gap, tail.survival)
+        if gap > _WARM_GAP and (mean := mean_by_krylov(pairs, workers)) is not None:
+            return mean, tail.survival
+    return tail.mean(), tail.survival

@@ -15,7 +15,7 @@ from sparsecftp.convergence import moves as rules
 from sparsecftp.convergence.listed import has_at_most
 from sparsecftp.convergence.moves import Moves
 from sparsecftp.convergence.order import ends_of, is_monotone, order_matrix
-from sparsecftp.errors import TooLargeError
+from sparsecftp.errors import CoalescenceError, TooLargeError
 from sparsecftp.graph.intake import canonical
 from sparsecftp.jit import inline, kernel
 
@@ -74,6 +74,22 @@ class CoupledChain(MarkovChain):
 
 def coupled(chain: Chain) -> CoupledChain:
     """The coupled chain, under the same rule as the runs of `coalescence_times`."""
+    copies = _coupled(chain)
+    surely_meets = isinstance(chain, SiteChain) and is_monotone(chain) and chain.is_irreducible
+    if not (surely_meets or copies.has_met[_reached(copies.stages, copies.start)].any()):
+        advice = "the states of MarkovChain(chain.matrix) move independently, and do meet"
+        if chain.period > 1 or len(chain.classes.closed) > 1:
+            advice = "nor can they under any other, since the chain is periodic or reducible"
+        raise CoalescenceError(f"the copies never meet under this rule ({copies.rule}); {advice}")
+    return copies
+
+
+def _reached(stages: list[sparse.csr_array], start: int) -> np.ndarray:
+    """The states that `start` leads to. In a sweep any site may stay, so stages may be skipped."""
+    return breadth_first_order(sum(stages[1:], stages[0]), start, return_predecessors=False)
+
+
+def _coupled(chain: Chain) -> CoupledChain:
     if not isinstance(chain, SiteChain | UpdateRule) or has_at_most(chain, 1):
         _require_at_most(chain, limits.MAX_INDEPENDENT_STATES, "a matrix")
         return _on_sets(chain, rules.INDEPENDENT, [_independent(chain.matrix.toarray())])
@@ -195,8 +211,7 @@ def _independent(matrix: np.ndarray) -> sparse.csr_array:
 def _on_sets(chain: Chain, rule: str, stages: list[sparse.csr_array]) -> CoupledChain:
     """The chain on the sets that the whole set can shrink to."""
     n = chain.n_states
-    links = sum(stages[1:], stages[0])
-    masks = np.sort(breadth_first_order(links, 2**n - 1, return_predecessors=False))
+    masks = np.sort(_reached(stages, 2**n - 1))
     return CoupledChain(
         chain,
         rule,

@@ -13,17 +13,29 @@ from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from sparsecftp import limits
 from sparsecftp.convergence.law.coupled import CoupledChain
-from sparsecftp.errors import CoalescenceError, ConvergenceError
+from sparsecftp.errors import ConvergenceError
 from sparsecftp.jit import kernel
 from sparsecftp.jit.vector import load, store
+from sparsecftp.linalg.laplacian import unsigned
 from sparsecftp.threads import Team
 
-_RTOL = 1e-11
+RTOL = 1e-11
 _KRYLOV_AIM, _KRYLOV_RTOL, _KRYLOV_STEPS = 4e-10, 1e-6, 400
 _ROWS_IN_A_TASK = 2**15
 _WORK_OF_A_CALL = 20_000  # what Python adds to a step
-_STEPS_BETWEEN_LOOKS = 8
-_MOST_SQUARINGS = 1100
+_STEPS_BETWEEN_LOOKS = 16
+_MOST_SQUARINGS = 1000
+
+
+def is_hopeless(doubts: list[float], most: int) -> bool:
+    """Whether `doubts`, at twice the pace of their second half, miss `RTOL` by look `most`."""
+    done, half = len(doubts), len(doubts) // 2
+    if done >= most:
+        return True
+    if done < max(most // 16, 2) or not 0 < doubts[-1] < math.inf:
+        return False
+    pace = math.log(doubts[half - 1] / doubts[-1]) / (done - half)
+    return 2 * pace * (most - done) < math.log(doubts[-1] / RTOL)
 
 
 class Stepped:
@@ -31,7 +43,8 @@ class Stepped:
 
     def __init__(self, chain: CoupledChain, workers: int | None, max_work: float) -> None:
         self._chain, self._team = chain, Team(workers)
-        self._steps_left = max_work // sum(s.nnz + _WORK_OF_A_CALL for s in chain.stages)
+        work_of_a_step = sum(stage.nnz + _WORK_OF_A_CALL for stage in chain.stages)
+        self._most_looks = int(max_work // (work_of_a_step * _STEPS_BETWEEN_LOOKS))
         self._stages = _stages(chain)
         self._spare = np.empty((chain.n_states, 2))
         self._vectors = np.outer(chain.has_met, [0.0, 1.0])
@@ -39,49 +52,50 @@ class Stepped:
         self._vectors[:, 0] = 1
         self._vectors[chain.has_met] = 0
         self._survival = [float(self._vectors[chain.start, 0])]
-        self._hazard, self._doubt = 1.0, math.inf if self._survival[0] else 0.0
-        if self._survival[0] and not self._vectors[:, 1].any():
-            raise CoalescenceError(
-                f"the copies never meet under this rule ({chain.rule}); the states of "
-                "MarkovChain(chain.matrix) move independently, and meet if it is ergodic"
-            )
+        self._hazard, self._doubts = 1.0, [math.inf if self._survival[0] else 0.0]
+
+    @property
+    def _doubt(self) -> float:
+        return self._doubts[-1]
 
     def mean(self) -> float:
         """E[T], the sum of the tail."""
         while True:
             rest = self._survival[-1] / self._hazard if self._hazard else math.inf
             total = math.fsum(self._survival[:-1]) + rest
-            if self._doubt <= _RTOL or (self._doubt < 0.5 and self._doubt * rest <= _RTOL * total):
+            if self._doubt <= RTOL or (self._doubt < 0.5 and self._doubt * rest <= RTOL * total):
                 return total
-            self._extend()
+            self._extend(math.inf)
 
     def survival(self, times: np.ndarray) -> np.ndarray:
         """P(T > t) for whole `times` from 0 on, given as floats."""
-        while len(self._survival) <= times.max(initial=0) and self._doubt > _RTOL:
-            self._extend()
+        while len(self._survival) <= times.max(initial=0) and self._doubt > RTOL:
+            self._extend(times.max())
         known = np.minimum(times, len(self._survival) - 1)
         rate = math.log1p(-self._hazard) if self._hazard < 1 else -1e3
         return np.array(self._survival)[known.astype(np.int64)] * np.exp(rate * (times - known))
 
-    def _extend(self) -> None:
-        count = max(_STEPS_BETWEEN_LOOKS, len(self._survival) // 64)
-        if (left := self._steps_left - count) < 0:
+    def _extend(self, goal: float) -> None:
+        """Take a few more steps, unless neither the time `goal` nor a steady hazard is in reach."""
+        is_far = goal > self._most_looks * _STEPS_BETWEEN_LOOKS
+        if is_far and is_hopeless(self._doubts, self._most_looks):
             raise ConvergenceError(
                 f"the tail of T has not become geometric after {len(self._survival):,} steps of "
                 f"{self._chain.n_states:,} coupled states; use coalescence_times, or slem for the "
                 "rate of a monotone chain"
             )
-        self._steps_left, start = left, self._chain.start
-        for _ in range(count):
+        start = self._chain.start
+        for _ in range(_STEPS_BETWEEN_LOOKS):
             self._step(1 / self._vectors[start, 0])  # rescaled, so that nothing underflows
             self._survival.append(self._survival[-1] * self._vectors.item(start, 0))
             if not self._survival[-1]:
-                self._hazard, self._doubt = 1.0, 0.0
+                self._hazard = 1.0
+                self._doubts.append(0.0)
                 return
         lasting, meeting = self._vectors.T
         self._hazard = hazard = float(meeting[start] / lasting[start])
         excess = float(np.abs(meeting - hazard * lasting).max())
-        self._doubt = excess / float(meeting[start]) if hazard else math.inf
+        self._doubts.append(excess / float(meeting[start]) if hazard else math.inf)
 
     def _step(self, scale: float) -> None:
         for rows in self._stages:
@@ -110,10 +124,7 @@ def mean_by_krylov(chain: CoupledChain, workers: int | None) -> float | None:
 
 
 def _stages(chain: CoupledChain) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    return [
-        (s.indptr.astype(np.uint32), s.indices.astype("i4", copy=False).view(np.uint32), s.data)
-        for s in reversed(chain.stages)
-    ]
+    return [unsigned(stage) for stage in reversed(chain.stages)]
 
 
 class Squared:
@@ -131,8 +142,8 @@ class Squared:
             total += power @ total
             power, met = _square(power, met)
             if power[self._start].sum() < 1e-17:
-                break
-        return float(total[self._start])
+                return float(total[self._start])
+        return math.inf
 
     def survival(self, times: np.ndarray) -> np.ndarray:
         """P(T > t) for whole `times` from 0 on, given as floats."""

@@ -89,6 +89,11 @@ class Outcome(NamedTuple):
     left: np.ndarray
     height: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: list["Outcome"]) -> "Outcome":
+        """The runs of all the `parts`, in order."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 @dataclass(frozen=True)
 class _Job:
@@ -118,40 +123,49 @@ class _Job:
                 runs.advance(batch, state, now)
             left[:, look] = batch.left
             if self.has_height and batch.left.any():
-                height[:, look] = np.count_nonzero(state[0] == runs.top, axis=1)
+                height[:, look] = _count_equal(state[0], runs.top)
         return Outcome(np.where(batch.left, np.inf, -(-batch.clock // runs.ticks)), left, height)
 
 
 def simulate(
     runs: Runs,
     key: np.uint64,
-    count: int,
+    indices: range,
     looks: Any,
     workers: int,
     executor: Executor | None = None,
     progress: bool = False,
     height: bool = False,
 ) -> Outcome:
-    """Make `count` runs. `looks` are increasing times in steps, of which the last is the cap."""
+    """Make these runs. `looks` are increasing times in steps, of which the last is the cap."""
     state_bytes = sum(array.nbytes for array in runs.first)
     limits.require(state_bytes, limits.MAX_STATE_BYTES, "bytes for a run", "use a smaller model")
     guess = runs.work * runs.sites * (5 + 3 * math.log(runs.sites))
-    share = math.ceil(count / (_TASKS_PER_WORKER * workers))
+    share = math.ceil(len(indices) / (_TASKS_PER_WORKER * workers))
     size = max(1, int(min(_TASK_WORK / guess, _TASK_BYTES / (state_bytes + 24), share)))
     job = _Job(runs, key, tuple(map(int, looks)), size, height and runs.top is not None)
     if executor is None:
-        results = fan_out.on_threads(job, fan_out.ranges(range(count), size), workers)
+        results = fan_out.on_threads(job, fan_out.ranges(indices, size), workers)
     else:
         size *= max(1, int(min(fan_out.REMOTE_WORK / guess, share) / size))
-        results = fan_out.on_executor(
-            job, fan_out.ranges(range(count), size), executor, workers, 1024
-        )
+        results = fan_out.on_executor(job, fan_out.ranges(indices, size), executor, workers, 1024)
     parts = [job.batch(range(0), Event())]  # gives the shapes, even if there are no runs
-    with closing(results), fan_out.progress_bar(progress, count, 0, "run") as report:
+    with closing(results), fan_out.progress_bar(progress, len(indices), 0, "run") as report:
         for outcomes in results:
             parts += outcomes
             report(sum(len(outcome.times) for outcome in outcomes))
-    return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+    return Outcome.joined(parts)
+
+
+@kernel
+def _count_equal(states: np.ndarray, top: Any) -> np.ndarray:
+    counts = np.empty(len(states), np.int32)
+    for k in range(len(states)):
+        count = 0
+        for v in range(len(top)):
+            count += states[k, v] == top[v]
+        counts[k] = count
+    return counts
 
 
 @kernel

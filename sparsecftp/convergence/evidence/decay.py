@@ -8,40 +8,11 @@ import math
 
 import numpy as np
 
-from sparsecftp import limits
 from sparsecftp.convergence.confidence import tail_at_most
-from sparsecftp.convergence.runs import Outcome, Runs, simulate
 
-_PILOT_RUNS, _FEWEST_RUNS = 4, 16
-_LOOKS_PER_DOUBLING = 6
-_CAP_OVER_MEAN = 50
 # A window needs this many runs that are still open, or its error cannot be judged.
 _FEWEST_OPEN = 4
 _PRECISE, _SIGNIFICANT = 0.008, 3
-
-
-class Trial:
-    """A pilot of a few runs, which settles how many runs `work` pays for, and how long."""
-
-    def __init__(self, runs: Runs, key: np.uint64, work: float, workers: int) -> None:
-        self._runs, self._workers = runs, workers
-        self.looks = _looks(runs, runs.cap(work / 2 / _PILOT_RUNS, limits.DEFAULT_STEPS))
-        self.outcome = simulate(runs, key, _PILOT_RUNS, self.looks, workers)
-        self.has_coalesced = bool(np.isfinite(self.outcome.times).any())
-        self.typical = max(float(np.minimum(self.outcome.times, self.looks[-1]).mean()), 1)
-        self.affordable = max(int(work / (self.typical * runs.ticks * runs.work)), _FEWEST_RUNS)
-
-    def run(self, key: np.uint64, count: int, height: bool = False) -> tuple[np.ndarray, Outcome]:
-        """The times of the looks, and `count` runs that are independent of the pilot."""
-        is_sure = np.isfinite(self.outcome.times).all()
-        looks = _looks(self._runs, math.ceil(self.typical * (_CAP_OVER_MEAN if is_sure else 2)))
-        return looks, simulate(self._runs, key, count, looks, self._workers, height=height)
-
-
-def _looks(runs: Runs, cap: int) -> np.ndarray:
-    first = min(max(runs.sites // runs.ticks // 2, 1), cap)
-    count = math.ceil(_LOOKS_PER_DOUBLING * math.log2(cap / first)) + 1
-    return np.unique(np.geomspace(first, cap, count).round().astype(np.int64))
 
 
 def gap_by_tail(times: np.ndarray, risk: float) -> float:

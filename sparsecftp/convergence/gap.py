@@ -5,22 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsecftp import checks, limits
-from sparsecftp.chains import ProductChain, SiteChain
-from sparsecftp.chains.base import Chain, require_chain
-from sparsecftp.convergence.gap.decay import Trial, gap_by_decay, gap_by_tail
-from sparsecftp.convergence.gap.influence import gap_by_influence
-from sparsecftp.convergence.gap.rayleigh import Ratio, gap_by_path, gap_by_rayleigh
-from sparsecftp.convergence.listed import best_slem, has_at_most, has_quick_slem
+from sparsecftp import checks
+from sparsecftp.chains import Chain
+from sparsecftp.convergence.evidence import Effort, Evidence
+from sparsecftp.convergence.evidence.decay import gap_by_decay, gap_by_tail
+from sparsecftp.convergence.evidence.influence import gap_by_influence
+from sparsecftp.convergence.evidence.rayleigh import gap_by_path
 from sparsecftp.convergence.order import is_monotone
-from sparsecftp.convergence.results import Result, proper_fraction
-from sparsecftp.convergence.runs import runs_of
-from sparsecftp.errors import CoalescenceError
-from sparsecftp.rng import Seed, key_of, seed_of
-from sparsecftp.threads import worker_count
+from sparsecftp.convergence.results import Result
+from sparsecftp.rng import Seed
 
-_PURPOSE = 51
-_MOST_RUNS = 2**14
 # Runs that are wanted only for their decay need about this many sites between them.
 _SITES_FOR_DECAY, _FEWEST_FOR_DECAY = 8e6, 32
 
@@ -110,22 +104,23 @@ def estimate_gap(
     >>> bool(gap.lower <= (1 - np.tanh(0.6)) / 100 <= gap.upper < 1.1 * gap.lower)
     True
     """
-    confidence, seed = proper_fraction(confidence, "confidence"), seed_of(rng)
-    checks.choice(method, "method", ("auto", "simulate"))
-    work = limits.DEFAULT_GAP_WORK if max_work is None else checks.real(max_work, "max_work", 0)
-    workers = worker_count(workers)
-    if has_at_most(require_chain(chain), 1) or (method == "auto" and has_quick_slem(chain)):
-        found = best_slem(chain, workers)
+    may_list = checks.choice(method, "method", ("auto", "simulate")) == "auto"
+    effort = Effort.checked(confidence, rng, max_work, workers)
+    return gap_from(Evidence(chain, effort, may_list=may_list))
+
+
+def gap_from(evidence: Evidence) -> GapEstimate:
+    """`estimate_gap`, from evidence that may serve other questions too."""
+    if evidence.is_listed:
+        found, seed = evidence.slem, evidence.effort.seed
         bounds = max(found.gap - found.error, 0.0), min(found.gap + found.error, 1.0)
-        return GapEstimate(found.gap, *bounds, 1.0, "slem", "slem", "slem", 0, 0, chain.unit, seed)
-    if not isinstance(chain, ProductChain):
-        return _simulated(chain, confidence, seed, work, workers)
-    factors = list(dict.fromkeys(chain.factors))
-    each = 1 - (1 - confidence) / len(factors)
-    parts = [
-        estimate_gap(f, confidence=each, rng=seed, method=method, max_work=work, workers=workers)
-        for f in factors
-    ]
+        return GapEstimate(found.gap, *bounds, 1.0, "slem", "slem", "slem", 0, 0, found.unit, seed)
+    return _of_product(evidence) if evidence.factors else _simulated(evidence)
+
+
+def _of_product(evidence: Evidence) -> GapEstimate:
+    """The gap of a product is the least of its factors'."""
+    parts = [gap_from(factor) for factor in evidence.factors]
     lowest, tightest = min(parts, key=lambda x: x.lower), min(parts, key=lambda x: x.upper)
     return replace(
         min(parts, key=float),
@@ -133,68 +128,54 @@ def estimate_gap(
         lower_method=lowest.lower_method,
         upper=tightest.upper,
         upper_method=tightest.upper_method,
-        confidence=confidence,
-        unit=chain.unit,
+        confidence=evidence.effort.confidence,
+        unit=evidence.chain.unit,
     )
 
 
-def _simulated(
-    chain: Chain, confidence: float, seed: int, work: float, workers: int
-) -> GapEstimate:
-    risk, ratio = 1 - confidence, Ratio(None, 1.0, 0)
-    if is_random_scan := isinstance(chain, SiteChain) and chain.scan == "random":
-        assert isinstance(chain, SiteChain)
-        risk /= 2
-        ratio = gap_by_rayleigh(chain, seed, risk, 0.3 * work, workers)
-    floor, monotone = gap_by_influence(chain), is_monotone(chain)
-    needs_decay = monotone or not is_random_scan
-    by_tail, by_decay, runs = _by_coupling(
-        chain, seed, risk, 0.7 * work, workers, floor, needs_decay
-    )
+def _simulated(evidence: Evidence) -> GapEstimate:
+    chain, effort, scan = evidence.chain, evidence.effort, evidence.random_scan
+    ratio, floor, monotone = evidence.ratio, gap_by_influence(chain), is_monotone(chain)
+    needs_decay = monotone or scan is None
+    by_tail, by_decay, runs = _by_coupling(evidence, floor, needs_decay)
+    lower, lower_method = max((0.0, "none"), (floor, "influence"), (by_tail, "coupling"))
+    upper = max(ratio.bound, lower)  # they cross only if one is wrong, by the stated chance
 
     if by_decay is not None and needs_decay:
-        doubt = ", so far" if not (by_tail or floor) else "" if monotone else ", if tight"
+        doubt = ", so far" if not lower else "" if monotone else ", if tight"
         value, method = by_decay, f"decay of the coupling{doubt}"
     elif ratio.value is not None:
         value, method = ratio.value, "slowest function found"
-    elif is_random_scan:
-        assert isinstance(chain, SiteChain)
-        value, method = gap_by_path(chain, seed, 0.2 * work), "slowest function along one run"
+    elif scan is not None:
+        value = gap_by_path(scan, effort.seed, 0.2 * effort.work)
+        method = "slowest function along one run"
     else:
-        value, method = 0.0, "lower bound"
-    lower, lower_method = max((0.0, "none"), (floor, "influence"), (by_tail, "coupling"))
-    upper = max(ratio.bound, lower)  # they cross only if one is wrong, by the stated chance
-    upper_method = "exact draws" if ratio.draws else "one site" if is_random_scan else "none"
+        value, method = lower, "lower bound"
     return GapEstimate(
-        min(max(value, lower), upper),
-        lower,
-        upper,
-        confidence,
-        method,
-        lower_method,
-        upper_method,
-        runs,
-        ratio.draws,
-        chain.unit,
-        seed,
+        value=min(max(value, lower), upper),
+        lower=lower,
+        upper=upper,
+        confidence=effort.confidence,
+        method=method,
+        lower_method=lower_method,
+        upper_method="exact draws" if ratio.draws else "none" if scan is None else "one site",
+        runs=runs,
+        draws=ratio.draws,
+        unit=chain.unit,
+        seed=effort.seed,
     )
 
 
 def _by_coupling(
-    chain: Chain, seed: int, risk: float, work: float, workers: int, floor: float, needs_decay: bool
+    evidence: Evidence, floor: float, needs_decay: bool
 ) -> tuple[float, float | None, int]:
     """The lower bound and the estimate that runs give, and their number."""
-    try:
-        runs = runs_of(chain, 1)
-    except CoalescenceError:
+    if (trial := evidence.trial) is None:
         return 0.0, None, 0
-    trial = Trial(runs, key_of(seed, _PURPOSE, 0), work, workers)
-    if not trial.has_coalesced:
-        return 0.0, gap_by_decay(trial.looks, trial.outcome.left), len(trial.outcome.times)
-    count = min(trial.affordable, _MOST_RUNS)
+    count, risk = trial.affordable, evidence.risk_for_runs
     if gap_by_tail(np.full(count, trial.typical), risk) < floor:  # the bound is beaten already
         if not needs_decay:
             return 0.0, None, 0
-        count = min(count, max(int(_SITES_FOR_DECAY / runs.sites), _FEWEST_FOR_DECAY))
-    looks, outcome = trial.run(key_of(seed, _PURPOSE, 1), count)
-    return gap_by_tail(outcome.times, risk), gap_by_decay(looks, outcome.left), count
+        count = min(count, max(int(_SITES_FOR_DECAY / trial.runs.sites), _FEWEST_FOR_DECAY))
+    times, left, _ = trial.outcome(count)
+    return gap_by_tail(times, risk), gap_by_decay(trial.looks, left), len(times)
