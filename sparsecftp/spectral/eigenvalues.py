@@ -1,5 +1,6 @@
 """More of the spectrum than the SLEM."""
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from sparsecftp.chains.structure import merge_equal_rows
 from sparsecftp.errors import ConvergenceError, InputError
 from sparsecftp.linalg.balance import detailed_balance, symmetrized
 from sparsecftp.linalg.elimination import Band
-from sparsecftp.linalg.nonsymmetric import invariant_basis
+from sparsecftp.linalg.nonsymmetric import balanced, invariant_basis
 
 _DENSE = 400
 _TIE = 1e-11
@@ -73,14 +74,15 @@ def _of_closed(chain: Chain, k: int) -> np.ndarray:
     if chain.is_reversible:
         return _of_symmetric(symmetrized(chain.matrix), k)
     merged = MarkovChain(merge_equal_rows(chain.matrix)[0])
-    scaled = merged.symmetrized if merged.stationary.all() else merged.operator
     zeros = np.zeros(min(k, chain.n_states - merged.n_states))
-    return np.concatenate([_of_general(scaled, k), zeros])
+    if _can_balance(merged.n_states, k) or not merged.stationary.all():
+        return np.concatenate([_of_general(merged.matrix, k), zeros])
+    return np.concatenate([_by_iteration(merged.symmetrized, k, symmetric=False), zeros])
 
 
 def _of_block(block: sparse.csr_array, k: int) -> np.ndarray:
     if detailed_balance(block) is None:
-        return _of_general(aslinearoperator(block), k)
+        return _of_general(block, k)
     return _of_symmetric(symmetrized(block), k)
 
 
@@ -92,15 +94,19 @@ def _wants_dense(n: int, k: int) -> bool:
     return True
 
 
-def _of_general(operator: LinearOperator, k: int) -> np.ndarray:
-    n = operator.shape[0]
+def _can_balance(n: int, k: int) -> bool:
+    return n <= limits.MAX_DENSE_STATES or _wants_dense(n, k)
+
+
+def _of_general(matrix: sparse.csr_array, k: int) -> np.ndarray:
+    n = matrix.shape[0]
+    if not _can_balance(n, k):
+        return _by_iteration(aslinearoperator(matrix), k, symmetric=False)
+    array, _ = balanced(matrix)  # else a drift lets rounding move even the outermost far away
     if n > 4 * _DENSE and not _wants_dense(n, k):
-        try:
-            return _by_iteration(operator, k, symmetric=False)
-        except ConvergenceError:
-            if n > limits.MAX_DENSE_STATES:
-                raise
-    return np.linalg.eigvals(operator @ np.eye(n))
+        with contextlib.suppress(ConvergenceError):
+            return _by_iteration(aslinearoperator(sparse.csr_array(array)), k, symmetric=False)
+    return np.linalg.eigvals(array)
 
 
 def _of_symmetric(matrix: sparse.csr_array, k: int) -> np.ndarray:

@@ -74,7 +74,9 @@ class Flips(Symmetric):
         near = self._bits if self._bits <= _CACHED_BITS else _NEAR_BITS
         self._tables = _Tables._make([*tables, self._bits, near, -1.0 * odd, rule.metropolis, rate])
         self.root = aligned((self.n,), dtype=float)
-        _fill_root(self._tables, self.root)
+        _start_root(self._tables, self.root)
+        for v in range(_LANE_BITS, self._bits):
+            team.map(partial(_double_root, self._tables, self.root, v), 2**v, self.chunk)
         self.root /= self.root.max()
         self.root /= math.sqrt(dot(self.root, self.root))
         self.null = None if odd else self.root
@@ -218,18 +220,23 @@ def _fill_diagonal(
 
 
 @kernel
-def _fill_root(tables: _Tables, root: np.ndarray) -> None:
-    """√π up to a constant: raising spin v multiplies it by e^(h/2)."""
+def _start_root(tables: _Tables, root: np.ndarray) -> None:
+    """√π on the first vector, up to a constant: raising spin v multiplies it by e^(h/2)."""
     odds, root[0] = np.empty(_ROW), 1.0
     _fill_odds(tables, 0, odds)
     for v in range(_LANE_BITS):
         for lane in range(1 << v):
             root[lane + (1 << v)] = root[lane] * odds[v] * tables.by_lane[v, lane]
-    for v in range(_LANE_BITS, tables.bits):
-        for at in range(0, 1 << v, _LANES):
-            _fill_odds(tables, at, odds)
-            up = odds[v] * load(tables.by_lane, v * _ROW, _LANES)
-            store(root, at + (1 << v), up * load(root, at, _LANES))
+
+
+@kernel
+def _double_root(tables: _Tables, root: np.ndarray, v: int, first: int, last: int) -> None:
+    """Extend √π from states below 2^v to the same states with spin v raised."""
+    odds = np.empty(_ROW)
+    for at in range(first, last, _LANES):
+        _fill_odds(tables, at, odds)
+        up = odds[v] * load(tables.by_lane, v * _ROW, _LANES)
+        store(root, at + (1 << v), up * load(root, at, _LANES))
 
 
 @kernel

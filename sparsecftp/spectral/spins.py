@@ -21,6 +21,7 @@ from sparsecftp.spectral.modes import eigenfunction
 from sparsecftp.spectral.reversible import Listed, Reversible
 
 _ELIMINATED = 2**14  # the most states that elimination can take, when all sites are free to move
+_ONE_CORE = 2**20  # up to here, passing vectors between caches costs more than threads gain
 
 
 def site_spectrum(chain: SiteChain, rtol: float, workers: int) -> Reversible:
@@ -30,7 +31,7 @@ def site_spectrum(chain: SiteChain, rtol: float, workers: int) -> Reversible:
     if n < 2**FEWEST_SPINS or n != chain.rule.q**model.n_free:
         return _listed(chain, rtol, workers)
     if (odds := _log_odds(model)) is not None:
-        return _Spins(chain, *odds, rtol, workers)
+        return _Spins(chain, *odds, rtol, workers if n > _ONE_CORE else 1)
     if np.ptp(log_weights := all_log_weights(model)) > WIDEST_SPAN:
         return _listed(chain, rtol, workers)
     matrix = partial(Fibres, log_weights, model.n_free, chain.rule, workers)

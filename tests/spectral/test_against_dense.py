@@ -281,6 +281,19 @@ def test_a_drift_so_strong_that_the_stationary_law_underflows():
     assert np.allclose(matrix @ result.mode, -result.value * result.mode)
 
 
+@pytest.mark.parametrize("absorbing", [False, True])
+def test_eigenvalues_under_a_drift(absorbing):
+    """A queue that serves one and admits up to two. Plain LAPACK is wrong in the first digit."""
+    n, arrivals = 400, [0.9, 0.08, 0.02]
+    matrix = np.zeros((n, n))
+    for length, count in np.ndindex(n, 3):
+        matrix[length, min(max(length + count - 1, 0), n - 1)] += arrivals[count]
+    matrix[0, :3] = [1, 0, 0] if absorbing else arrivals
+    matrix[5, [5, 7]] += -1e-9, 1e-9
+    values = sc.eigenvalues(sc.MarkovChain(matrix), 2)
+    assert values == pytest.approx([1, 0.08 + 2 * np.sqrt(0.9 * 0.02)], abs=1e-4)
+
+
 def test_weights_over_many_orders_on_a_graph_too_wide_for_a_band():
     """A light edge to a heavy pair is the bottleneck, and the gap is its flow to first order."""
     graph, rng = nx.barabasi_albert_graph(12_000, 2, seed=0), np.random.default_rng(0)

@@ -48,11 +48,14 @@ def test_a_defective_eigenvalue_is_refused_or_covered():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: sc.gibbs(sc.Ising(sc.lattice(3, 6), beta=0.4, field=0.1)),
+        lambda: sc.gibbs(sc.Ising(sc.lattice(3, 7), beta=0.4, field=0.1)),
         lambda: sc.gibbs(sc.Potts(sc.lattice(2, 5), q=3, beta=0.4)),
         lambda: sc.gibbs(sc.HardCore(sc.lattice(5, 5))),
         lambda: sc.gibbs(sc.Ising(sc.lattice(3, 3), beta=0.4), scan="systematic"),
         lambda: sc.random_walk(sc.lattice(150, 140), laziness=0.5),
+        lambda: sc.random_walk(
+            nx.DiGraph((x, (a * x + 1) % 4201) for x in range(4201) for a in (1, 2, 3))
+        ),
     ],
 )
 def test_results_repeat_and_leave_the_global_generator_alone(make):
