@@ -9,9 +9,10 @@ from sparsecftp.chains import SiteChain
 from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.convergence.evidence import Effort, Evidence
 from sparsecftp.convergence.figures import TIE, Figures, Interval, Side
+from sparsecftp.convergence.moves import BOUNDING
 from sparsecftp.convergence.peskun import by_peskun, matched
 from sparsecftp.convergence.results import Result
-from sparsecftp.errors import ConvergenceError
+from sparsecftp.errors import ConvergenceError, TooLargeError
 from sparsecftp.rng import Seed
 
 
@@ -102,8 +103,8 @@ def comparison_and_sides(
     where = matched(require_chain(first), require_chain(second))
     a, b = (Side(Evidence(chain, effort.for_each_of(2))) for chain in (first, second))
     peskun, slem = by_peskun(first, second, where), _larger(a.gap, b.gap)
-    if slem is None and all(map(_has_no_negative_eigenvalue, (first, second))):
-        slem = peskun  # it orders all the eigenvalues
+    if slem is None and peskun and all(map(_follows_peskun, (first, second))):
+        slem = peskun
     mean = _larger(b.mean, a.mean)
     tail = slem if a.tail is a.gap and b.tail is b.gap else _larger(a.tail, b.tail)
     if tail == "tie":
@@ -112,7 +113,10 @@ def comparison_and_sides(
     unit = units.pop() if len(units) == 1 else "step"
     summary = _summary(slem, mean, tail, peskun)
     for name, side in (("first", a), ("second", b)):
-        summary += "" if side.rule else f" The {name} has no coupling that coalesces."
+        if side.rule is None:
+            summary += f" The {name} has no coupling that is known to coalesce."
+        elif mean and side.rule.endswith(BOUNDING):
+            summary += f" The T of the {name} is that of its bounding chain."
     confidence = effort.confidence if a.is_simulated or b.is_simulated else 1.0
     figures = a.figures(unit), b.figures(unit)
     return Comparison(slem, mean, tail, peskun, *figures, confidence, summary, unit), (a, b)
@@ -128,10 +132,17 @@ def _larger(first: Interval | None, second: Interval | None) -> str | None:
     return "tie" if first.is_exact and second.is_exact else None
 
 
-def _has_no_negative_eigenvalue(chain: Chain) -> bool:
+def _follows_peskun(chain: Chain) -> bool:
+    """Peskun's order is that of λ₂, which is the SLEM if no eigenvalue is negative.
+
+    Reducible chains all have the SLEM 1, however much they move.
+    """
     if not isinstance(chain, SiteChain) or chain.scan != "random":
         return False
-    return not chain.rule.metropolis or chain.rule.laziness >= 0.5
+    try:
+        return (not chain.rule.metropolis or chain.rule.laziness >= 0.5) and chain.is_irreducible
+    except TooLargeError:
+        return False
 
 
 def _by_late_survival(a: Side, b: Side) -> str | None:

@@ -4,6 +4,7 @@ Starts do not interact, so a *panel* of a few, one in each lane, takes all its s
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +32,9 @@ class _Stages(NamedTuple):
 
 
 def _matrices(chain: Chain) -> list[sparse.csr_array]:
-    is_sweep = isinstance(chain, SweepChain) and chain.model.n_free
-    return chain.site_matrices if is_sweep else [chain.matrix]  # type: ignore[attr-defined]
+    if isinstance(chain, SweepChain) and chain.model.n_free:
+        return chain.site_matrices
+    return [chain.matrix]
 
 
 def entries_in_a_step(chain: Chain) -> int:
@@ -63,15 +65,16 @@ class Deviations:
         curves = [np.zeros(0)]
         for first in range(0, steps, self._stride):
             parts = np.zeros((self._count, min(self._stride, steps - first)))
-            self._team.map(lambda k, _: self._step(k, floor, parts), self._count, 1)  # noqa: B023
+            self._team.map(partial(self._step, floor, parts), self._count, 1)
             curves.append(parts.max(axis=0))
             if not curves[-1][-1]:
                 break
         curve = np.concatenate(curves)
         return np.pad(np.minimum(curve, 1), (0, steps - len(curve)))
 
-    def _step(self, k: int, floor: float, out: np.ndarray) -> None:
-        _advance(self._stages, self._panels[k], floor, out[k])
+    def _step(self, floor: float, out: np.ndarray, first: int, last: int) -> None:
+        for k in range(first, last):
+            _advance(self._stages, self._panels[k], floor, out[k])
 
     def rows(self) -> np.ndarray:
         """The matrix P^t − 1π."""

@@ -9,7 +9,6 @@ from sparsecftp import checks
 from sparsecftp.chains import Chain
 from sparsecftp.convergence.evidence import Effort, Evidence
 from sparsecftp.convergence.evidence.decay import gap_by_decay, gap_by_tail
-from sparsecftp.convergence.evidence.influence import gap_by_influence
 from sparsecftp.convergence.evidence.rayleigh import gap_by_path
 from sparsecftp.convergence.order import is_monotone
 from sparsecftp.convergence.results import Result
@@ -135,9 +134,9 @@ def _of_product(evidence: Evidence) -> GapEstimate:
 
 def _simulated(evidence: Evidence) -> GapEstimate:
     chain, effort, scan = evidence.chain, evidence.effort, evidence.random_scan
-    ratio, floor, monotone = evidence.ratio, gap_by_influence(chain), is_monotone(chain)
+    ratio, floor, monotone = evidence.ratio, evidence.floor, is_monotone(chain)
     needs_decay = monotone or scan is None
-    by_tail, by_decay, runs = _by_coupling(evidence, floor, needs_decay)
+    by_tail, by_decay, runs = _by_coupling(evidence, needs_decay)
     lower, lower_method = max((0.0, "none"), (floor, "influence"), (by_tail, "coupling"))
     upper = max(ratio.bound, lower)  # they cross only if one is wrong, by the stated chance
 
@@ -166,14 +165,12 @@ def _simulated(evidence: Evidence) -> GapEstimate:
     )
 
 
-def _by_coupling(
-    evidence: Evidence, floor: float, needs_decay: bool
-) -> tuple[float, float | None, int]:
+def _by_coupling(evidence: Evidence, needs_decay: bool) -> tuple[float, float | None, int]:
     """The lower bound and the estimate that runs give, and their number."""
     if (trial := evidence.trial) is None:
         return 0.0, None, 0
     count, risk = trial.affordable, evidence.risk_for_runs
-    if gap_by_tail(np.full(count, trial.typical), risk) < floor:  # the bound is beaten already
+    if gap_by_tail(np.full(count, trial.typical), risk) < evidence.floor:  # beaten already
         if not needs_decay:
             return 0.0, None, 0
         count = min(count, max(int(_SITES_FOR_DECAY / trial.runs.sites), _FEWEST_FOR_DECAY))

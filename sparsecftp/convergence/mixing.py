@@ -14,10 +14,11 @@ from sparsecftp.convergence import powers
 from sparsecftp.convergence.confidence import tail_at_most
 from sparsecftp.convergence.deviations import Deviations, steps_worth_taking
 from sparsecftp.convergence.evidence import Effort, Evidence
-from sparsecftp.convergence.listed import has_at_most
+from sparsecftp.convergence.listed import best_slem, has_at_most
 from sparsecftp.convergence.results import Result, proper_fraction
 from sparsecftp.convergence.runs import Outcome
 from sparsecftp.errors import ConvergenceError, InputError
+from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.rng import Seed
 from sparsecftp.threads import Team
 
@@ -25,6 +26,7 @@ _SMALLEST_EPS, _TIE = 1e-12, 1e-12
 _FEWEST_STEPS, _MOST_SQUARINGS = 100, 480
 _BITS = 44  # of a mixing time; rounding decides those after
 _KEPT_BYTES = 2**30
+_QUICK_TO_SQUARE, _GAP_RTOL = 500, 1e-10
 _FEWEST_RUNS, _MOST_RUNS = 96, 2**12
 
 
@@ -134,16 +136,21 @@ def _exact(evidence: Evidence, eps: float) -> float:
         curve = Deviations(chain, Team(evidence.effort.workers)).advance(steps, most)
         if (unmixed := int(np.count_nonzero(curve))) < steps:
             return unmixed + 1
-    return _by_squaring(chain, most, never_mixes)
+    return _by_squaring(evidence, most, never_mixes)
 
 
-def _by_squaring(chain: Chain, most: float, never_mixes: bool) -> float:
+def _by_squaring(evidence: Evidence, most: float, never_mixes: bool) -> float:
     """Square P until it has mixed, then settle the bits of t from the highest down."""
-    law = chain.stationary
+    chain, law = evidence.chain, evidence.chain.stationary
     kept: deque = deque(maxlen=max(_KEPT_BYTES // (8 * len(law) ** 2), 2))
     for bit, power in enumerate(powers.squarings(chain)):
-        if not (is_far := powers.distances_from(power, law) > most).any():
+        distances = powers.distances_from(power, law)
+        if distances.max() <= most:
             break
+        if len(law) > _QUICK_TO_SQUARE and powers.has_one_mode(power, law):
+            found = best_slem(chain, evidence.effort.workers, _GAP_RTOL)
+            if found.error < _GAP_RTOL * found.gap:  # from here on, each step multiplies d by ρ
+                return 2**bit + _whole(math.log(most / distances.max()) / math.log1p(-found.gap))
         if never_mixes and bit > 64:
             return math.inf
         if bit > _MOST_SQUARINGS:
@@ -151,7 +158,7 @@ def _by_squaring(chain: Chain, most: float, never_mixes: bool) -> float:
                 f'the chain has not mixed in 2^{bit} steps; use method="spectral"'
             )
         kept.append(power)
-        far = is_far
+        far = distances > most
     if not kept:
         return 1
     rows, time = kept.pop()[far], 1 << bit - 1  # a row that has mixed stays so, and is dropped
@@ -182,19 +189,31 @@ def _spectral(evidence: Evidence, eps: float) -> tuple[float, float]:
         return lower, math.inf
     factors = chain.factors if isinstance(chain, ProductChain) else [chain]
     log_least = sum(factor.log_stationary.min() for factor in factors)
-    # d(t) ≤ ½·ρ^t / √π_min
+    return lower, max(_at_most(gap, log_least, eps), lower)
+
+
+def _at_most(gap: float, log_least: float, eps: float) -> float:
+    """d(t) ≤ ½·ρ^t / √π_min, for a reversible chain."""
     time = (math.log(2 * eps) + log_least / 2) / math.log1p(-min(gap, 1 - 1e-16))
-    return lower, max(_whole(time), lower, 1)
+    return max(_whole(time), 1)
+
+
+def _log_least(law: Pairwise) -> float:
+    """A lower bound on log π_min, from the range of each term of the log-weight."""
+    edge, site = (np.ptp(terms[np.isfinite(terms)]) for terms in (law.interaction, law.activity))
+    return -float(law.n * (math.log(law.q) + site) + edge * abs(law.adjacency).sum() / 2)
 
 
 def _simulated(evidence: Evidence, eps: float) -> tuple[float, float]:
-    lower, trial = _at_least(evidence.ratio.bound, eps), evidence.trial
-    if trial is None:
-        return lower, math.inf
-    outcome = trial.outcome(min(max(trial.affordable // 2, _FEWEST_RUNS), _MOST_RUNS))
-    risk = evidence.risk_for_runs / 2
-    lower = max(lower, _still_apart(trial.looks, outcome, eps, risk))
-    return lower, _coalesced_by(outcome.times, eps, risk)
+    lower, upper, scan = _at_least(evidence.ratio.bound, eps), math.inf, evidence.random_scan
+    if (trial := evidence.trial) is not None:
+        outcome = trial.outcome(min(max(trial.affordable // 2, _FEWEST_RUNS), _MOST_RUNS))
+        risk = evidence.risk_for_runs / 2
+        lower = max(lower, _still_apart(trial.looks, outcome, eps, risk))
+        upper = _coalesced_by(outcome.times, eps, risk)
+    if upper == math.inf and scan and scan.model.pairwise and evidence.floor:
+        upper = _at_most(evidence.floor, _log_least(scan.model.pairwise), eps)
+    return lower, upper
 
 
 def _coalesced_by(times: np.ndarray, eps: float, risk: float) -> float:

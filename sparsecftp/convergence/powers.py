@@ -34,6 +34,14 @@ def squarings(chain: Chain) -> Iterator[np.ndarray]:
         power[power < _NEGLIGIBLE] = 0
 
 
+def has_one_mode(power: np.ndarray, law: np.ndarray) -> bool:
+    """Whether all rows differ from π by multiples of one vector, up to rounding."""
+    farthest = power[distances_from(power, law).argmax()] - law
+    shape = farthest / farthest[column := np.abs(farthest).argmax()]
+    slack = _SLACK * np.abs(farthest).sum()
+    return all(np.abs(row - law - (row - law)[column] * shape).sum() <= slack for row in power)
+
+
 @kernel
 def distances_from(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """The total variation between each row and `centre`."""

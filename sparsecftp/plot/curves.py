@@ -89,7 +89,7 @@ def survival(
         value = gap.gap if isinstance(gap, Slem) else checks.real(float(gap), "gap", 0, 1)
         ax.plot(x, _power(value, times), "--", linewidth=1, label=f"{prefix}ρ^t", **style)
     if isinstance(gap, GapEstimate) and gap.confidence < 1:
-        band = _power(gap.upper, times), _power(gap.lower, times)
+        band = (np.maximum(_power(bound, times), floor / 10) for bound in (gap.upper, gap.lower))
         name = f"{prefix}ρ^t, {100 * gap.confidence:g}% interval"
         ax.fill_between(x, *band, alpha=0.15, linewidth=0, label=name, **style)
     _finish(ax, unit, "probability").set_ylim(floor, 1.3)

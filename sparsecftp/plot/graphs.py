@@ -8,7 +8,8 @@ import numpy as np
 from sparsecftp import checks
 from sparsecftp.errors import InputError
 from sparsecftp.graph import Graph, as_graph, node_values
-from sparsecftp.models import CustomModel, Model, RandomCluster
+from sparsecftp.models import Model, RandomCluster
+from sparsecftp.models.spins import SpinModel
 from sparsecftp.plot.axes import axes, plain
 from sparsecftp.plot.layout import grid_cells, positions
 from sparsecftp.storage import Samples
@@ -37,9 +38,10 @@ def draw(model: Any, values: Any, *, ax: Any = None, pos: Mapping | None = None)
     >>> draw(model, sample(model, rng=0)).get_title()
     'Ising(4,096 sites, beta=0.3, field=0)'
     """
-    if isinstance(model, CustomModel):
-        raise InputError("a CustomModel has no graph; give a graph with the same nodes instead")
-    graph = model.graph if isinstance(model, Model) else as_graph(model, None, directed=True)  # type: ignore[attr-defined]
+    has_graph = isinstance(model, SpinModel | RandomCluster)
+    if isinstance(model, Model) and not has_graph:
+        raise InputError("this model has no graph; give a graph with the same nodes instead")
+    graph = model.graph if has_graph else as_graph(model, None, directed=True)
     values, ax = values[0] if isinstance(values, Samples) else values, axes(ax)
     if isinstance(model, Model):
         ax.set_title(plain(model))

@@ -105,3 +105,9 @@ def test_peskun_on_a_long_ring_is_as_on_a_short_one(make, laziness):
         return by_peskun(sc.gibbs(model), sc.metropolis(model, laziness=laziness), None)
 
     assert verdict(100) == verdict(5)
+
+
+def test_peskun_does_not_order_the_slems_of_reducible_chains():
+    model = sc.Coloring(nx.disjoint_union(nx.cycle_graph(3), nx.empty_graph(40)), q=3)
+    chains = (sc.metropolis(model, laziness=x) for x in (0.5, 0.7))
+    assert verdicts(sc.compare(*chains, rng=0, max_work=1e7)) == (None, None, None, "first")

@@ -56,6 +56,16 @@ def test_steps_and_squares_agree_on_a_larger_chain():
             assert sc.dobrushin(chain, t) == pytest.approx(brute(chain, t)[1], rel=1e-10)
 
 
+def test_squaring_stops_once_one_mode_is_left():
+    """A second slow mode, from two spins apart, makes it go on."""
+    for sizes in ([9], [7, 2]):
+        graph = nx.disjoint_union_all(map(nx.complete_graph, sizes))
+        weights = [0.3] * 36 if len(sizes) == 1 else [0.45] * 21 + [5]
+        chain = sc.gibbs(sc.Ising(weighted(graph, weights), beta=1))
+        time = sc.mixing_time(chain).upper
+        assert brute(chain, time)[0].max() <= 0.25 < brute(chain, time - 1)[0].max()
+
+
 def test_a_start_may_be_a_distribution():
     chain = sc.MarkovChain([[0.7, 0.3], [0.1, 0.9]], states=["wet", "dry"])
     for start in ([0.5, 0.5], {"dry": 0.5, "wet": 0.5}):
@@ -138,6 +148,12 @@ def test_a_product_mixes_about_as_its_slowest_factor():
     slow = sc.MarkovChain([[1 - 1e-5, 1e-5], [1e-5, 1 - 1e-5]])
     time = sc.mixing_time(sc.product(large, slow), rng=0, max_work=1e7)
     assert (time.lower, time.upper) == tuple(sc.mixing_time(slow, e).upper for e in (1 / 4, 1 / 8))
+
+
+def test_influences_bound_the_time_of_a_chain_with_no_coupling():
+    chain = sc.metropolis(sc.Potts(nx.cycle_graph(8), q=3, beta=0.2), laziness=0.5)
+    bounds = sc.mixing_time(chain, method="coupling", rng=0, max_work=1e7)
+    assert 0 < bounds.lower < sc.mixing_time(chain).upper <= bounds.upper < 300
 
 
 def test_the_method_follows_the_size():

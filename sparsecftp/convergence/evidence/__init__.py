@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sparsecftp import checks, limits
 from sparsecftp.chains import ProductChain, SiteChain
 from sparsecftp.chains.base import Chain, require_chain
+from sparsecftp.convergence.evidence.influence import gap_by_influence
 from sparsecftp.convergence.evidence.rayleigh import Ratio, gap_by_rayleigh
 from sparsecftp.convergence.evidence.trial import MOST_RUNS, Trial
 from sparsecftp.convergence.listed import best_slem, has_at_most, has_quick_slem
@@ -76,6 +77,11 @@ class Evidence:
         """The chain, if it updates one random site of a model."""
         chain = self.chain
         return chain if isinstance(chain, SiteChain) and chain.scan == "random" else None
+
+    @cached_property
+    def floor(self) -> float:
+        """A lower bound on the gap that takes no risk."""
+        return gap_by_influence(self.chain)
 
     @cached_property
     def ratio(self) -> Ratio:
