@@ -152,9 +152,8 @@ def _eliminate(rows: _Rows, exits: np.ndarray, pivots: np.ndarray, first: int, l
             for k in range(max(low, rows.firsts[i]), min(i, high)):
                 share = rows.values[rows.origins[i] + k] / pivots[k]
                 if share:
-                    _add_span(rows, i, k, share, k + 1, wide if wide < ragged else rows.ends[k])
-                    if wide < ragged:
-                        _add_span(rows, i, k, share, ragged, rows.ends[k])
+                    _add_span(rows, i, k, share, k + 1, wide)
+                    _add_span(rows, i, k, share, max(ragged, k + 1), rows.ends[k])
                     exits[i] += share * exits[k]
                     shares[count], sources[count], count = share, rows.origins[k], count + 1
             for j in range(wide, ragged if count else wide, _LANES):
@@ -170,7 +169,7 @@ def _eliminate(rows: _Rows, exits: np.ndarray, pivots: np.ndarray, first: int, l
 def _add_span(rows: _Rows, i: int, k: int, share: float, first: int, end: int) -> None:
     """Add a share of row k to row i, in some columns."""
     target, source = u64(rows.origins[i] + first), u64(rows.origins[k] + first)
-    for j in range(u64(end - first)):
+    for j in range(u64(max(end - first, 0))):
         rows.values[target + j] += share * rows.values[source + j]
 
 

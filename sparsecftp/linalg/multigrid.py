@@ -132,11 +132,7 @@ def _descend(level: _Level, b: np.ndarray, x: np.ndarray) -> None:
 def _ascend(level: _Level, b: np.ndarray, x: np.ndarray) -> None:
     """Add the correction from the next level, and sweep backward."""
     for i in range(len(x)):
-        store(
-            x,
-            i * WIDTH,
-            gather(level.prolongation, i, level.coarse_x, row(x, i)),
-        )
+        store(x, i * WIDTH, gather(level.prolongation, i, level.coarse_x, row(x, i)))
     for i in range(len(x) - 1, -1, -1):
         total = gather(level.links, i, x, row(b, i))
         store(x, i * WIDTH, total * (1 / level.diagonal[i]))
