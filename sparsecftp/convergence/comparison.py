@@ -113,6 +113,8 @@ def comparison_and_sides(
     unit = units.pop() if len(units) == 1 else "step"
     summary = _summary(slem, mean, tail, peskun)
     for name, side in (("first", a), ("second", b)):
+        if side.ticks > 1 and a.ticks != b.ticks:
+            summary += f" A sweep of the {name} counts as {side.ticks:,} {unit}s."
         if side.rule is None:
             summary += f" The {name} has no coupling that is known to coalesce."
         elif mean and side.rule.endswith(BOUNDING):

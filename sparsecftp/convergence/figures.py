@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from sparsecftp import limits
-from sparsecftp.chains import SiteChain
+from sparsecftp.chains import ProductChain, SiteChain
 from sparsecftp.chains.base import Chain
 from sparsecftp.convergence.evidence import Evidence
 from sparsecftp.convergence.gap import gap_from
@@ -82,7 +82,7 @@ class Side:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.chain = evidence, (chain := evidence.chain)
         self.is_simulated = not evidence.is_listed
-        self.ticks = max(chain.updates_per_step, 1) if isinstance(chain, SiteChain) else 1
+        self.ticks = _updates_in_a_step(chain)
         if self.is_simulated:
             found = gap_from(evidence)
             self.gap = self._per_tick(found.value, found.lower, found.upper)
@@ -134,6 +134,13 @@ class Side:
         mean, lower, upper = self.mean or (None, None, None)
         slem, tail = 1 - self.gap.value, self.tail.value if self.tail else None
         return Figures(repr(self.chain), slem, *self.gap, mean, lower, upper, tail, self.rule, unit)
+
+
+def _updates_in_a_step(chain: Chain) -> int:
+    """A product's factors move side by side, so its sweep lasts as long as the longest."""
+    if isinstance(chain, ProductChain) and chain.unit == "sweep":
+        return max(map(_updates_in_a_step, chain.factors))
+    return max(chain.updates_per_step, 1) if isinstance(chain, SiteChain) else 1
 
 
 def _shown(value: float | None, lower: float | None, upper: float | None) -> str:

@@ -105,7 +105,7 @@ def mixing_from(evidence: Evidence, eps: float, method: str = "auto") -> MixingT
     if method == "exact" or has_at_most(chain, most_exact):
         time = _exact(evidence, eps)
         return MixingTime(time, time, eps, "exact", 1.0, chain.unit)
-    lower = 0.0
+    lower: float = 0
     if method == "spectral" or evidence.is_listed:
         lower, upper = _spectral(evidence, eps)
         has_quick_runs = isinstance(chain, SiteChain | ProductChain)

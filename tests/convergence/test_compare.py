@@ -61,6 +61,14 @@ def test_sweeps_are_converted_to_site_updates():
     assert verdicts(result) == ("second", "second", "second", None)
 
 
+def test_sweeps_of_a_product_are_converted_too():
+    sweep = sc.gibbs(RING, scan="systematic")
+    both = (sc.product(chain, chain) for chain in (sc.gibbs(RING), sweep))
+    result = sc.compare(*both, rng=0, max_work=1e7)
+    assert result.second.slem == pytest.approx(sc.slem(sweep).value ** 0.25)
+    assert "A sweep of the second counts as 4 site updates" in result.summary
+
+
 def test_the_tail_of_a_matrix_is_not_its_slem():
     first, second = sc.MarkovChain([[0.5, 0.5]] * 2), sc.MarkovChain([[0.8, 0.2], [0.2, 0.8]])
     result = sc.compare(first, second)

@@ -182,6 +182,14 @@ def test_a_cold_law_past_seven_spins(beta):
             assert law.survival(t) == pytest.approx(power[-1].sum(), rel=1e-7)
 
 
+def test_the_mean_of_a_long_walk():
+    """Its copies meet when the range of the free walk reaches n, at the mean time n(n + 1) / 2."""
+    walk = sc.UpdateRule(
+        lambda x, u: min(x + 1, 250) if u < 0.5 else max(x - 1, 0), bottom=0, top=250, breaks=[0.5]
+    )
+    assert sc.coalescence_law(walk).mean == pytest.approx(250 * 251 / 2, rel=1e-9)
+
+
 def test_a_mean_that_underflow_would_decide_is_refused():
     with pytest.raises(sc.ConvergenceError, match="too large"):
         sc.coalescence_law(sc.gibbs(sc.Ising(nx.path_graph(3), beta=400)))

@@ -13,7 +13,7 @@ from sparsecftp.chains import UpdateRule
 from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.convergence.law.coupled import CoupledChain, coupled
 from sparsecftp.convergence.law.renewal import by_renewal
-from sparsecftp.convergence.law.tail import Squared, Stepped, mean_by_krylov
+from sparsecftp.convergence.law.tail import Squared, Stepped, mean_by_elimination, mean_by_krylov
 from sparsecftp.convergence.listed import best_slem
 from sparsecftp.convergence.order import is_monotone
 from sparsecftp.convergence.results import Result
@@ -79,7 +79,10 @@ class CoalescenceLaw(Result):
         return self._pair_chain
 
     def survival(self, t: Any) -> Any:
-        """P(T > t), for a time or an array of times."""
+        """P(T > t), for a time or an array of times.
+
+        On a large, slow chain, a time too late to step to may raise `ConvergenceError`.
+        """
         times = np.floor(checks.reals(t, "t"))
         tail = self._survival(times.clip(0, _LATEST))
         return np.where(times < 0, 1.0, np.minimum(tail, 1))[()]
@@ -157,6 +160,7 @@ def _solved(pairs: CoupledChain, workers: int | None) -> tuple[float, Callable]:
         is_cool = gap < _COOL_GAP and is_monotone(pairs.chain)
         if is_cool and (cycles := by_renewal(pairs)) is not None:
             return cycles.mean, partial(cycles.survival, gap, tail.survival)
-        if gap > _WARM_GAP and (mean := mean_by_krylov(pairs, workers)) is not None:
+        mean = mean_by_krylov(pairs, workers) if gap > _WARM_GAP else None
+        if mean := mean or mean_by_elimination(pairs):
             return mean, tail.survival
     return tail.mean(), tail.survival

@@ -16,6 +16,8 @@ from sparsecftp.convergence.law.coupled import CoupledChain
 from sparsecftp.errors import ConvergenceError
 from sparsecftp.jit import kernel
 from sparsecftp.jit.vector import load, store
+from sparsecftp.linalg.balance import without_diagonal
+from sparsecftp.linalg.elimination import Band, Elimination
 from sparsecftp.linalg.laplacian import unsigned
 from sparsecftp.threads import Team
 
@@ -121,6 +123,20 @@ def mean_by_krylov(chain: CoupledChain, workers: int | None) -> float | None:
     means = bicgstab(system, alive, rtol=0, atol=_KRYLOV_AIM, maxiter=_KRYLOV_STEPS)[0]
     error = np.abs(multiply(means) - alive).max() + 2.0**-52 * np.abs(means).max()
     return float(means[chain.start]) if error <= _KRYLOV_RTOL else None
+
+
+def mean_by_elimination(chain: CoupledChain) -> float | None:
+    """E[T] from the same system, if it fits in a band, as for a long walk or up to eight spins."""
+    if len(chain.stages) > 1:
+        return None
+    alive = ~chain.has_met
+    rows = chain.stages[0][alive]
+    rates, exits = without_diagonal(rows[:, alive]), rows @ chain.has_met
+    if not (band := Band(rates, symmetric=False)).affordable:
+        return None
+    means = Elimination(rates, exits, band).solve(np.ones(len(exits)))
+    mean = float(means[alive[: chain.start].sum()])
+    return mean if math.isfinite(mean) else None
 
 
 def _stages(chain: CoupledChain) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
