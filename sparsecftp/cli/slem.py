@@ -18,7 +18,8 @@ def run(options: Namespace) -> Report:
     except TooLargeError as error:
         raise TooLargeError(f"{error} (the command is sparsecftp mixing)") from None
     picture.draw(lambda plot, axes: plot.mode(chain, ax=axes))
-    fields = {**result.as_dict(), "n_states": chain.n_states, "notes": subject.notes}
+    found = result.as_dict() if options.json else {}  # lambda_min may take a solve of its own
+    fields = {**found, "n_states": chain.n_states, "notes": subject.notes}
     stuck = "the chain is reducible (see --largest-component) or periodic (see --laziness)"
     lines = [
         *subject.lines(),
