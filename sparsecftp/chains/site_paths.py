@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from sparsecftp.chains.base import STEPS_IN_A_CALL
+from sparsecftp.chains.bond_search import are_joined, bond_arrays
 from sparsecftp.chains.site_update import SiteRule, choose, site_at, update
 from sparsecftp.jit import inline, kernel
 from sparsecftp.models import Model, RandomCluster
@@ -35,7 +35,7 @@ def fill_path(
     if model.pairwise is not None:
         advance, cost = partial(_run_pairwise, model.pairwise.arrays), rule.q
     elif isinstance(model, RandomCluster):
-        advance, cost = partial(_run_clusters, *_cluster_arrays(model)), 64
+        advance, cost = partial(_run_clusters, *bond_arrays(model)), 64
     else:
         advance, cost = partial(_run_custom, model), 1
     run = _Run(rule, systematic, key, every, path[0].copy(), path)
@@ -88,16 +88,6 @@ def _step(run: _Run, time: int, log_weights: np.ndarray) -> None:
     _keep(run, time + 1)
 
 
-def _cluster_arrays(model: RandomCluster) -> tuple:
-    n, edges = len(model.graph), np.arange(len(model.p))
-    ends = np.concatenate([model.tails, model.heads])
-    incidence = sparse.csr_array((np.ones(len(ends)), (ends, np.tile(edges, 2))), (n, len(edges)))
-    with np.errstate(divide="ignore"):
-        log_p = np.stack([np.log1p(-model.p), np.log(model.p)], axis=1)
-    graph = incidence.indptr, incidence.indices, model.tails, model.heads
-    return graph, log_p, np.log(model.q), np.full(n, -1), np.empty((2, n), np.int32)
-
-
 @kernel
 def _run_clusters(
     graph: tuple[np.ndarray, ...],
@@ -113,36 +103,7 @@ def _run_clusters(
     for time in range(first, last):
         edge, u = site_at(origin, time, len(run.codes), run.systematic)
         current, run.codes[edge] = run.codes[edge], 0
-        joined = _joined(graph, run.codes, edge, marks, 2 * time, queues)
+        joined = are_joined(graph, run.codes, edge, marks, 2 * time, queues)
         scratch[0], scratch[1] = log_p[edge, 0] + (0 if joined else log_q), log_p[edge, 1]
         run.codes[edge] = choose(run.rule, current, scratch, u)
         _keep(run, time + 1)
-
-
-@inline
-def _joined(
-    graph: tuple[np.ndarray, ...],
-    is_open: np.ndarray,
-    edge: int,
-    marks: np.ndarray,
-    stamp: int,
-    queues: np.ndarray,
-) -> bool:
-    """Whether open edges join the ends of `edge`. Searching from both ends by turns stops early."""
-    starts, incident, tails, heads = graph
-    if tails[edge] == heads[edge]:
-        return True
-    queues[0, 0], queues[1, 0] = tails[edge], heads[edge]
-    marks[tails[edge]], marks[heads[edge]] = stamp, stamp + 1
-    side, done, size, other_done, other_size = 0, 0, 1, 0, 1
-    while done < size:
-        v = queues[side, done]
-        for e in incident[starts[v] : starts[v + 1]]:
-            u = tails[e] + heads[e] - v
-            if is_open[e] and marks[u] != stamp + side:
-                if marks[u] >= stamp:
-                    return True
-                marks[u], queues[side, size] = stamp + side, u
-                size += 1
-        side, done, size, other_done, other_size = 1 - side, other_done, other_size, done + 1, size
-    return False

@@ -8,7 +8,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from sparsecftp.jit import kernel
-from sparsecftp.linalg.balance import without_diagonal as without_diagonal
 
 _MERGING_WORK = 2**26
 

@@ -34,7 +34,7 @@ class Walk(MarkovChain):
         return detailed_balance(self.matrix) if self._law is None else Balance(self._law)
 
     def __repr__(self) -> str:
-        return f"{self._name}({self.graph!r})"
+        return self._name
 
 
 class _TargetedWalk(Walk):
@@ -72,8 +72,9 @@ def random_walk(graph: Any, *, laziness: float = 0, weight: str | None = "weight
     moves = edges.data / np.repeat(degrees, np.diff(edges.indptr)) * (1 - laziness)
     if laziness < 1 and moves.min(initial=1) < TINY:
         moves[(moves < TINY) & (edges.data > 0)] = TINY
+    name = f"random_walk({graph!r}{f', laziness={laziness:g}' if laziness else ''})"
     law = None if graph.directed else np.log(degrees)
-    return Walk("random_walk", graph, moves, np.where(stuck, 1, laziness), law)
+    return Walk(name, graph, moves, np.where(stuck, 1, laziness), law)
 
 
 def metropolis_walk(graph: Any, *, target: Any = None, log_target: Any = None) -> Walk:
@@ -99,7 +100,7 @@ def metropolis_walk(graph: Any, *, target: Any = None, log_target: Any = None) -
     rounding = 2.0**-51 * (abs(law[heads]) + abs(law[tails])) * (law[heads] != law[tails])
     refusals = np.where(log_accept < -rounding, -np.expm1(log_accept), 0) / degrees[tails]
     stays = np.bincount(tails, refusals, len(graph)) + (degrees == 0)
-    return _TargetedWalk("metropolis_walk", graph, moves, stays.astype(np.float64), law)
+    return _TargetedWalk(f"metropolis_walk({graph!r})", graph, moves, stays.astype(np.float64), law)
 
 
 def _log_target(graph: Graph, target: Any, log_target: Any) -> np.ndarray:

@@ -5,10 +5,10 @@ from scipy import sparse
 from scipy.special import expit
 
 from sparsecftp.chains import Chain, SiteChain
-from sparsecftp.chains.structure import without_diagonal
 from sparsecftp.convergence.listed import has_at_most, has_quick_slem
 from sparsecftp.convergence.order import binary_law
 from sparsecftp.errors import InputError, TooLargeError
+from sparsecftp.linalg.balance import without_diagonal
 from sparsecftp.models import Model, RandomCluster
 
 _RTOL, _LAW_RTOL = 1e-9, 1e-6

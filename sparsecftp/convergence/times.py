@@ -1,7 +1,6 @@
 """`coalescence_times`: simulated values of T."""
 
 import math
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from sparsecftp.chains.base import Chain, require_chain
 from sparsecftp.convergence.results import Result
 from sparsecftp.convergence.runs import runs_of, simulate
 from sparsecftp.rng import Seed, key_of, seed_of
+from sparsecftp.storage.array_result import ArrayResult
 from sparsecftp.threads import worker_count
 
 _PURPOSE = 50
@@ -20,7 +20,7 @@ _LAST_TICK = 2**62
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoalescenceTimes(Result):
+class CoalescenceTimes(Result, ArrayResult):
     """What `coalescence_times` gives. `np.asarray` of it is `values`.
 
     Attributes
@@ -66,18 +66,6 @@ class CoalescenceTimes(Result):
         times = checks.reals(t, "t")
         share = 1 - np.searchsorted(np.sort(self.values), times, side="right") / max(len(self), 1)
         return np.where((times > self.max_steps) & self.censored.any(), np.nan, share)[()]
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __iter__(self) -> Iterator[float]:
-        return iter(self.values)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.values[index]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.values, dtype, copy=copy)
 
     def __repr__(self) -> str:
         if cut := np.count_nonzero(self.censored):

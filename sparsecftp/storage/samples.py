@@ -1,18 +1,18 @@
 """`Samples`, the result of `sample`."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from sparsecftp.storage import formats
+from sparsecftp.storage.array_result import ArrayResult
 from sparsecftp.storage.origin import Origin
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Samples(Origin):
+class Samples(Origin, ArrayResult):
     """Exact, independent draws. `np.asarray(draws, float)` gives them for arithmetic.
 
     Attributes
@@ -35,18 +35,6 @@ class Samples(Origin):
 
     values: np.ndarray = field(kw_only=True)
     horizon: np.ndarray = field(kw_only=True)
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return iter(self.values)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.values[index]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.values, dtype, copy=copy)
 
     def __repr__(self) -> str:
         sites = "" if self.nodes is None else f" of {len(self.nodes):,} sites"

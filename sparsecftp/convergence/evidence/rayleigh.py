@@ -4,7 +4,6 @@ Here f(s) = Σ_v a_v·φ(s_v). The weights a are chosen on one set of exact draw
 bounded on another.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
 from typing import NamedTuple
@@ -29,8 +28,6 @@ _MOST_PROBES = 32  # the sites of a draw at which the Dirichlet form is measured
 _SMOOTHINGS = (4, 16, 64, 256)
 _SMOOTHING_WORK = 1e9
 _TASK_BYTES = 2**22
-
-Draw = Callable[[np.uint64, np.ndarray, Event], np.ndarray]
 
 
 class Ratio(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsecftp.chains import SiteChain
-from sparsecftp.chains.site_paths import _cluster_arrays, _joined
+from sparsecftp.chains.bond_search import are_joined, bond_arrays
 from sparsecftp.chains.site_update import SiteRule, choose, site_at
 from sparsecftp.convergence import moves
 from sparsecftp.convergence.runs.batch import Batch, Runs
@@ -15,7 +15,7 @@ class BondRuns(Runs):
     """A search joins the ends of an edge only if the answer would change the edge."""
 
     def __init__(self, chain: SiteChain, model: RandomCluster) -> None:
-        self._law, self._rule, self._n = _cluster_arrays(model)[:3], chain.rule, len(model.graph)
+        self._law, self._rule, self._n = bond_arrays(model)[:3], chain.rule, len(model.graph)
         self.name = moves.rule_name(chain, moves.PAIR)
         self.sites, self.systematic = len(model.p), chain.scan == "systematic"
         self.first = (np.stack([model.p == 1, model.p > 0]).astype(np.int8),)
@@ -48,7 +48,7 @@ def _advance(
                 if_apart = _next(rule, old, log_p[e, 0] + log_q, log_p[e, 1], u, scratch)
                 if_joined = _next(rule, old, log_p[e, 0], log_p[e, 1], u, scratch)
                 if if_apart != if_joined and not joined:  # ends joined below are joined above
-                    joined = _joined(graph, is_open, e, marks, stamp, queues)
+                    joined = are_joined(graph, is_open, e, marks, stamp, queues)
                 is_open[e] = if_joined if joined else if_apart
             left, time = left + (lower[e] != upper[e]), time + 1
         batch.clock[k], batch.left[k] = time, left
