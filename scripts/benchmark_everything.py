@@ -226,7 +226,7 @@ def cores(_):
             sc.sample, sc.Ising(sc.lattice(1000, 1000), beta=0.35), 8
         ),
         "cluster": partial(sc.sample, sc.Ising(torus, beta=0.44), 24),
-        "colourings": partial(sc.sample, sc.Coloring(expander, q=10), 512),
+        "colourings": partial(sc.sample, sc.Coloring(expander, q=10), 2048),
         "enumerate": partial(
             sc.sample, sc.Ising(1 - np.eye(26), beta=1), 4 * 10**6, method="enumerate"
         ),
