@@ -2,6 +2,9 @@
 
     python scripts/study_paper.py [--chains N] [--seed S]
 
+The paper is F. Leisen and A. Mira (2006), "Coalescence time and second largest eigenvalue modulus
+in the monotone reversible case", working paper 2006/11, Università dell'Insubria.
+
 The chains are random, monotone and reversible, and come in pairs with one stationary law.
 """
 

@@ -68,7 +68,7 @@ def on_executor(
     """
     if not isinstance(executor, Executor):
         raise InputError(
-            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}; "
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}; "
             "for a Dask client, pass client.get_executor()"
         )
     name, numbered = uuid.uuid4().hex, enumerate(tasks)

@@ -18,6 +18,8 @@ MAX_ENUMERATED_SPINS = 34
 MAX_RESULT_BYTES = 2**36
 MAX_DRAW_INDEX = 2**61
 MAX_STATE_BYTES = 2**34
+# Kernels are called for this much work at a time, so that Ctrl-C is heard.
+WORK_PER_CALL = 5e7
 # A pilot is refused after this much work, but never before this many steps.
 DEFAULT_WORK = 3e9
 DEFAULT_STEPS = 300

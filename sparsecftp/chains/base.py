@@ -226,7 +226,7 @@ def require_chain(chain: Any) -> Chain:
     """`chain`, if it is one."""
     if not isinstance(chain, Chain):
         raise InputError(
-            f"a chain is needed, not a {type(chain).__name__}; make one with gibbs(model), "
+            f"a chain is needed, not {type(chain).__name__}; make one with gibbs(model), "
             "random_walk(graph) or MarkovChain(matrix)"
         )
     return chain

@@ -41,7 +41,7 @@ class SiteChain(Chain):
     def __init__(self, model: Model, *, metropolis: bool = False, laziness: float = 0.0) -> None:
         if not isinstance(model, Model):
             raise InputError(
-                f"a model is needed, not a {type(model).__name__}; make one such as "
+                f"a model is needed, not {type(model).__name__}; make one such as "
                 "Ising(graph, beta=0.4), or for a walk use random_walk or metropolis_walk"
             )
         self.model, self.rule = model, SiteRule(metropolis, laziness, len(model.values))

@@ -84,8 +84,9 @@ def _summary(draws: Samples, options: Namespace) -> Iterator[tuple[str, str]]:
         return
     values, horizon = np.asarray(draws.values[:count]), draws.horizon[:count]
     among = f" (the first {count:,} draws)" if count < len(draws) else ""
+    unit = "steps" if draws.nodes is None else "sweeps"
     if horizon.any():
-        yield "horizon", f"{horizon.min():,} to {horizon.max():,} steps{among}"
+        yield "horizon", f"{horizon.min():,} to {horizon.max():,} {unit}{among}"
     if options.kind in ("ising", "hardcore") or draws.observed:
         means = values.reshape(count, -1).mean(axis=1)
         error = f" ± {means.std(ddof=1) / count**0.5:.2g}" if count > 1 else ""

@@ -45,6 +45,10 @@ class Subject:
                 raise InputError(f"{self.kind} needs {flag}")
             if value is not None and value is not False and name not in needed + others:
                 raise InputError(f"{flag} does not apply to {self.kind}; leave it out")
+        if self.kind in ("coloring", "hardcore") and (options.weight or options.unweighted):
+            raise InputError(f"{self.kind} ignores weights; leave out --weight and --unweighted")
+        if (options.format or options.directed) and is_generator(options.graph):
+            raise InputError("--format and --directed apply to a file, not to a generator")
         if options.weight and options.unweighted:
             raise InputError("--weight and --unweighted contradict each other; give one")
 

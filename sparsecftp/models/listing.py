@@ -1,7 +1,6 @@
 """The states of a model: its configurations of positive weight, in lexicographic order."""
 
 import heapq
-import itertools
 import math
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from sparsecftp import limits
 from sparsecftp.errors import InputError, TooLargeError
 from sparsecftp.jit import inline, kernel
 from sparsecftp.models.base import Model
+from sparsecftp.models.enumeration.flat import all_codes
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.models.random_cluster import RandomCluster
 
@@ -105,14 +105,9 @@ def _filtered(model: Model) -> np.ndarray:
 
 
 def _all_codes(model: Model) -> Iterator[np.ndarray]:
-    """All q^n rows of codes, in blocks that share their first sites."""
+    """All q^n rows of codes, in blocks."""
     q, n = len(model.values), model.n_free
-    fast = min(n, int(math.log(_BLOCK, max(q, 2))))
-    ends = np.indices((q,) * fast, model.code_type).reshape(fast, q**fast).T
-    for beginning in itertools.product(range(q), repeat=n - fast):
-        codes = np.empty((len(ends), n), model.code_type)
-        codes[:, : n - fast], codes[:, n - fast :] = beginning, ends
-        yield codes
+    return (all_codes(q, n, first, min(first + _BLOCK, q**n)) for first in range(0, q**n, _BLOCK))
 
 
 def _search(law: Pairwise, out: np.ndarray, *, first_only: bool = False) -> int:

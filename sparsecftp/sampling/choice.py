@@ -109,7 +109,10 @@ def _automatic(law: Law, terms: Terms, halvings: int) -> Sampler:
         return winner.sampler()
     if parts is not None:
         return parts
-    weaker = "more colours" if isinstance(terms.model, Coloring) else "weaker interactions"
+    weaker = "weaker interactions"
+    if isinstance(terms.model, Coloring):
+        degree = _max_degree(terms.model)
+        weaker = f"more colours (a proof needs over {degree * (degree + 2):,}; often far fewer do)"
     advice = f"it takes {weaker}, a smaller graph, or a higher max_work"
     raise _refusal(terms.model, candidates, advice)
 
@@ -147,10 +150,15 @@ def _is_ferromagnet(law: Pairwise) -> bool:
     return True
 
 
+def _max_degree(model: Coloring) -> int:
+    return int(np.diff(model.graph.adjacency.indptr).max())
+
+
 def _refusal(source: Any, candidates: Sequence[Candidate], advice: str) -> CoalescenceError:
     tried = ". ".join(f"{c.method}: {str(c.failure).partition('; ')[0]}" for c in candidates)
     what = "proper colouring" if isinstance(source, Coloring) else "exact draw"
-    doubt = ", and there may be none" if isinstance(source, Coloring) else ""
+    is_tight = isinstance(source, Coloring) and (source.allowed or source.q <= _max_degree(source))
+    doubt = ", and there may be none" if is_tight else ""
     return CoalescenceError(
         f"no {what} of {source!r} can be certified{doubt}. Tried {tried}. Next: {advice}"
     )

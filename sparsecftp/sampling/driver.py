@@ -12,10 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sparsecftp import limits
 from sparsecftp.sampling.coupling import Costs, Coupling
-
-# The work between two looks at Ctrl-C.
-_WORK_PER_CALL = 5e7
 
 
 class Sampler(Protocol):
@@ -76,7 +74,7 @@ def advance(
     stop: Event | None = None,
 ) -> None:
     """Advance `state` from time −begin to −end, in calls that are short enough to interrupt."""
-    stride = max(1, int(_WORK_PER_CALL / step_work))
+    stride = max(1, int(limits.WORK_PER_CALL / step_work))
     for time in range(begin, end, -stride):
         if stop is not None and stop.is_set():
             raise CancelledError

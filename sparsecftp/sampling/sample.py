@@ -90,7 +90,7 @@ def sample(
         source = source.model
     if not isinstance(source, Model | Chain):
         raise InputError(
-            f"sample needs a model or a chain, not a {type(source).__name__}; "
+            f"sample needs a model or a chain, not {type(source).__name__}; "
             "make one with Ising(graph, beta=...) or MarkovChain(matrix)"
         )
     if observe is not None and not callable(observe):

@@ -18,7 +18,6 @@ from sparsecftp import fan_out, limits
 from sparsecftp.jit import kernel
 from sparsecftp.rng import stream
 
-_WORK_PER_CALL = 5e7
 _TASK_WORK = 2e7
 _TASK_BYTES = 2**22
 _TASKS_PER_WORKER = 4
@@ -119,7 +118,9 @@ class _Job:
             while now < time * runs.ticks and (active := np.count_nonzero(batch.left)):
                 if stop.is_set():
                     raise CancelledError
-                now = min(now + 1 + int(_WORK_PER_CALL / (runs.work * active)), time * runs.ticks)
+                now = min(
+                    now + 1 + int(limits.WORK_PER_CALL / (runs.work * active)), time * runs.ticks
+                )
                 runs.advance(batch, state, now)
             left[:, look] = batch.left
             if self.has_height and batch.left.any():
