@@ -28,6 +28,13 @@ def real(value: Any, name: str, low: float = -math.inf, high: float = math.inf) 
     return float(value)
 
 
+def proper_fraction(value: Any, name: str) -> float:
+    """`value` as a float that is above 0 and below 1."""
+    if not 0 < real(value, name) < 1:
+        raise InputError(f"{name} must be above 0 and below 1, not {value}")
+    return float(value)
+
+
 def reals(values: Any, name: str) -> np.ndarray:
     """`values` as a float64 array without NaN. Infinities are left to the caller."""
     try:

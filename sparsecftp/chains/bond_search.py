@@ -12,10 +12,8 @@ def bond_arrays(model: RandomCluster) -> tuple:
     n, edges = len(model.graph), np.arange(len(model.p))
     ends = np.concatenate([model.tails, model.heads])
     incidence = sparse.csr_array((np.ones(len(ends)), (ends, np.tile(edges, 2))), (n, len(edges)))
-    with np.errstate(divide="ignore"):
-        log_p = np.stack([np.log1p(-model.p), np.log(model.p)], axis=1)
     graph = incidence.indptr, incidence.indices, model.tails, model.heads
-    return graph, log_p, np.log(model.q), np.full(n, -1), np.empty((2, n), np.int32)
+    return graph, model.log_p, np.log(model.q), np.full(n, -1), np.empty((2, n), np.int32)
 
 
 @inline

@@ -15,7 +15,7 @@ from sparsecftp.convergence.confidence import tail_at_most
 from sparsecftp.convergence.deviations import Deviations, steps_worth_taking
 from sparsecftp.convergence.evidence import Effort, Evidence
 from sparsecftp.convergence.listed import best_slem, has_at_most
-from sparsecftp.convergence.results import Result, proper_fraction
+from sparsecftp.convergence.results import Result
 from sparsecftp.convergence.runs import Outcome
 from sparsecftp.errors import ConvergenceError, InputError
 from sparsecftp.models.pairwise import Pairwise
@@ -100,7 +100,7 @@ def mixing_time(
 
 def mixing_from(evidence: Evidence, eps: float, method: str = "auto") -> MixingTime:
     """`mixing_time`, from evidence that may serve other questions too."""
-    chain, eps = evidence.chain, proper_fraction(eps, "eps")
+    chain, eps = evidence.chain, checks.proper_fraction(eps, "eps")
     most_exact = limits.MAX_DENSE_STATES if method == "auto" else 1
     if method == "exact" or has_at_most(chain, most_exact):
         time = _exact(evidence, eps)

@@ -115,6 +115,11 @@ class Graph:
         )
 
 
+def max_degree(adjacency: sparse.csr_array) -> int:
+    """The most entries in a row."""
+    return int(np.diff(adjacency.indptr).max())
+
+
 def _off_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
     entries = matrix.tocoo()
     keep = entries.row != entries.col

@@ -121,6 +121,7 @@ class Pairwise:
                 return True
         return False
 
+    @cached_property
     def components(self) -> tuple[np.ndarray, np.ndarray]:
         """The sites in order of their component, small ones first, and where each one starts."""
         parent = np.arange(self.n, dtype=np.int32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,11 +64,15 @@ class RandomCluster(Model):
     def parameters(self) -> dict[str, Any]:
         return {"p": self.p if np.ptp(self.p) else self.p[0], "q": self.q}
 
-    def _log_weight(self, codes: np.ndarray) -> np.ndarray:
+    @cached_property
+    def log_p(self) -> np.ndarray:
+        """For each edge, log(1 − p) and log p."""
         with np.errstate(divide="ignore"):
-            log_p = np.stack([np.log1p(-self.p), np.log(self.p)], axis=1)
+            return np.stack([np.log1p(-self.p), np.log(self.p)], axis=1)
+
+    def _log_weight(self, codes: np.ndarray) -> np.ndarray:
         out, n = np.empty(len(codes)), len(self.graph)
-        _log_weight(n, self.tails, self.heads, log_p, np.log(self.q), codes, out)
+        _log_weight(n, self.tails, self.heads, self.log_p, np.log(self.q), codes, out)
         return out
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from sparsecftp.chains import Chain, UpdateRule
 from sparsecftp.errors import CoalescenceError, InputError, TooLargeError
+from sparsecftp.graph.core import max_degree
 from sparsecftp.models import Coloring, Model
 from sparsecftp.models.enumeration import n_small_components
 from sparsecftp.models.pairwise import Pairwise
@@ -111,7 +112,7 @@ def _automatic(law: Law, terms: Terms, halvings: int) -> Sampler:
         return parts
     weaker = "weaker interactions"
     if isinstance(terms.model, Coloring):
-        degree = _max_degree(terms.model)
+        degree = max_degree(terms.model.graph.adjacency)
         weaker = f"more colours (a proof needs over {degree * (degree + 2):,}; often far fewer do)"
     advice = f"it takes {weaker}, a smaller graph, or a higher max_work"
     raise _refusal(terms.model, candidates, advice)
@@ -133,7 +134,7 @@ def _best(
 
 def _split(law: Pairwise, halvings: int) -> list[np.ndarray]:
     """Two groups of components that may want different methods, or none."""
-    sites, starts = law.components()
+    sites, starts = law.components
     count, small = len(starts) - 1, n_small_components(law.q, starts)
     if count in (1, small) or (halvings >= _MAX_HALVINGS and _is_ferromagnet(law)):
         return []
@@ -150,14 +151,12 @@ def _is_ferromagnet(law: Pairwise) -> bool:
     return True
 
 
-def _max_degree(model: Coloring) -> int:
-    return int(np.diff(model.graph.adjacency.indptr).max())
-
-
 def _refusal(source: Any, candidates: Sequence[Candidate], advice: str) -> CoalescenceError:
     tried = ". ".join(f"{c.method}: {str(c.failure).partition('; ')[0]}" for c in candidates)
     what = "proper colouring" if isinstance(source, Coloring) else "exact draw"
-    is_tight = isinstance(source, Coloring) and (source.allowed or source.q <= _max_degree(source))
+    is_tight = isinstance(source, Coloring) and (
+        source.allowed or source.q <= max_degree(source.graph.adjacency)
+    )
     doubt = ", and there may be none" if is_tight else ""
     return CoalescenceError(
         f"no {what} of {source!r} can be certified{doubt}. Tried {tried}. Next: {advice}"

@@ -13,6 +13,7 @@ import numpy as np
 from sparsecftp.jit import inline, kernel, u64
 from sparsecftp.jit.elementary import log
 from sparsecftp.jit.vector import LANES, convert, store
+from sparsecftp.linalg.rows import unsigned
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.rng import spread, stream, word
 from sparsecftp.sampling.value_sets import UNDECIDED, SetCoupling, Sets
@@ -37,14 +38,14 @@ class ValueRace(SetCoupling):
     """The coupling. A set is a row of booleans."""
 
     def __init__(self, law: Pairwise) -> None:
-        starts, neighbours, weights, interaction, activity, row = law.arrays
+        *_, weights, interaction, activity, row = law.arrays
         # A constant may be taken from each row, and this one keeps the intervals narrow.
         top = interaction.max(axis=1, keepdims=True)
         interaction = interaction - np.where(top > -np.inf, top, 0)
         agreement = law.agreement
         if agreement is None or agreement == np.inf:
             agreement = math.nan
-        graph = starts.view(np.uint32), neighbours.view(np.uint32), weights
+        graph = unsigned(law.adjacency)
         self.race = Race(*graph, interaction, activity, row.view(np.uint32), agreement)
         per_entry = 3 + law.q * (4 + law.q / 2 if math.isnan(agreement) else 0.5)
         work = 60 + law.n * (15 + 4 * law.q) + len(weights) * per_entry

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sparsecftp import checks, limits
-from sparsecftp.chains import Chain, SiteChain, SweepChain
+from sparsecftp.chains import Chain, SiteChain
 from sparsecftp.errors import InputError
 from sparsecftp.fan_out import progress_bar
 from sparsecftp.models import Model
@@ -86,7 +86,7 @@ def sample(
     source = model_or_chain
     size, first = checks.integer(size, "size"), checks.integer(first, "first")
     limits.require(first + size, limits.MAX_DRAW_INDEX, "draws", "use another seed")
-    if isinstance(source, SiteChain | SweepChain) and not callable(method):
+    if isinstance(source, SiteChain) and not callable(method):
         source = source.model
     if not isinstance(source, Model | Chain):
         raise InputError(

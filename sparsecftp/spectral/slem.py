@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsecftp import checks
 from sparsecftp.chains.base import Chain, require_chain
-from sparsecftp.errors import ConvergenceError, InputError
+from sparsecftp.errors import ConvergenceError
 from sparsecftp.spectral.choice import spectrum_of
 from sparsecftp.spectral.spectrum import Spectrum
 from sparsecftp.threads import default_workers, worker_count
@@ -115,8 +115,7 @@ def slem(chain: Chain, *, rtol: float = 1e-6, workers: int | None = None) -> Sle
     >>> round(slem(MarkovChain([[0.7, 0.3], [0.1, 0.9]])).value, 12)
     0.6
     """
-    if not 0 < checks.real(rtol, "rtol") < 1:
-        raise InputError(f"rtol must be above 0 and below 1, not {rtol}")
+    checks.proper_fraction(rtol, "rtol")
     workers = worker_count(workers)
     solve = partial(spectrum_of, require_chain(chain), rtol / 2, workers)
     with default_workers(workers):

@@ -10,7 +10,6 @@ from sparsecftp.convergence.evidence.influence import gap_by_influence
 from sparsecftp.convergence.evidence.rayleigh import Ratio, gap_by_rayleigh
 from sparsecftp.convergence.evidence.trial import MOST_RUNS, Trial
 from sparsecftp.convergence.listed import best_slem, has_at_most, has_quick_slem
-from sparsecftp.convergence.results import proper_fraction
 from sparsecftp.convergence.runs import runs_of
 from sparsecftp.errors import CoalescenceError
 from sparsecftp.rng import Seed, seed_of
@@ -34,7 +33,7 @@ class Effort(NamedTuple):
     ) -> "Effort":
         """From what the user gave."""
         work = limits.DEFAULT_GAP_WORK if max_work is None else checks.real(max_work, "max_work", 0)
-        confidence = proper_fraction(confidence, "confidence")
+        confidence = checks.proper_fraction(confidence, "confidence")
         return cls(confidence, seed_of(rng), work, worker_count(workers))
 
     @property

@@ -16,6 +16,7 @@ from sparsecftp.convergence.runs.batch import Batch, Runs
 from sparsecftp.jit import inline, kernel
 from sparsecftp.jit.elementary import log
 from sparsecftp.jit.vector import LANES, convert, prefetch, select, store
+from sparsecftp.linalg.rows import unsigned
 from sparsecftp.models.pairwise import Binary
 from sparsecftp.rng import spread, word
 
@@ -62,7 +63,7 @@ class SpinRuns(Runs):
         if flips is not None:
             self.top = np.append(np.where(flips, _ZERO, _ONE), _ZERO).astype(np.uint8)
 
-        hubs = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), couplings
+        hubs = *unsigned(rows)[:2], couplings
         degrees, is_even = np.diff(rows.indptr), len(_shortened(couplings)) == 1
         costs = [3 + 0.4 * w + np.mean((degrees > w) * (10 + degrees)) for w in _WIDTHS]
         slots = np.full((self.sites, _WIDTHS[np.argmin(costs)]), self.sites, np.uint32)

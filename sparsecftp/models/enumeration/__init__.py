@@ -51,7 +51,7 @@ def plan(law: Model | Pairwise) -> Plan:
     most = limits.MAX_ENUMERATED_SPINS
     if law.q > 1 and law.reaches(most):
         raise TooLargeError(f"a component has more than the limit of {most} sites; {_ADVICE}")
-    sizes, repeats = np.unique(np.diff(law.components()[1]), return_counts=True)
+    sizes, repeats = np.unique(np.diff(law.components[1]), return_counts=True)
     setup = draw = entries = halvings = 0.0
     for size, times in zip(sizes.tolist(), repeats.tolist(), strict=True):
         table = count = _count(law.q, size)
@@ -75,7 +75,7 @@ def tabulate(law: Model | Pairwise) -> list[tuple[np.ndarray, Table]]:
     plan(law)
     if isinstance(law, Model):
         return [(np.arange(law.n_free), flat.of_model(law))]
-    sites, starts = law.components()
+    sites, starts = law.components
     small = n_small_components(law.q, starts)
     groups = [sites[starts[c] : starts[c + 1]] for c in range(small, len(starts) - 1)]
     tables: list[tuple[np.ndarray, Table]] = [

@@ -34,7 +34,7 @@ class Clusters:
         self._program = program = compile_sweep(bonds)
         self._place = np.empty_like(program.order)
         self._place[program.order] = np.arange(len(program.order))
-        questions = np.sum(bonds.p - bonds.p / (bonds.p + bonds.q * (1 - bonds.p)))
+        questions = np.sum(bonds.p - bonds.bridge_p)
         work = 100 + WORK_PER_EDGE * len(bonds.p) + 30 * float(questions) + 2.5 * len(program.links)
         self.costs = Costs.scalar(work, 8 * int(program.offsets[-1]) + bonds.ghost + len(bonds.p))
 

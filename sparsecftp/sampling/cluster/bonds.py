@@ -23,6 +23,11 @@ class Bonds(NamedTuple):
     p: np.ndarray
     q: float
 
+    @property
+    def bridge_p(self) -> np.ndarray:
+        """The chance that an edge opens if its ends are not joined without it."""
+        return self.p / (self.p + self.q * (1 - self.p))
+
 
 class Ferromagnet(NamedTuple):
     """Bonds whose clusters give the spins: uniform, or `favoured`, and then xor `flipped`."""

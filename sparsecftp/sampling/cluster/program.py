@@ -52,10 +52,11 @@ def compile_sweep(bonds: Bonds) -> Program:
     tree = halvings(n_leaves)
     order = dissect(bonds.ghost, bonds.tails, bonds.heads, tree)
     # The last leaf is filled up with loops that never open.
-    p, nodes = np.zeros(n_leaves * LANES), np.full((2, n_leaves * LANES), bonds.ghost, np.int32)
-    p[:m], nodes[0, :m], nodes[1, :m] = bonds.p[order], bonds.tails[order], bonds.heads[order]
-    by_leaf = np.stack([x.reshape(-1, LANES) for x in (p / (p + bonds.q * (1 - p)), p)], axis=1)
-    nodes = np.stack([x.reshape(-1, LANES) for x in nodes], axis=1)
+    chances: np.ndarray = np.zeros((2, n_leaves * LANES))
+    nodes: np.ndarray = np.full(chances.shape, bonds.ghost, np.int32)
+    chances[:, :m] = bonds.bridge_p[order], bonds.p[order]
+    nodes[:, :m] = bonds.tails[order], bonds.heads[order]
+    chances, nodes = (x.reshape(2, -1, LANES).swapaxes(0, 1).copy() for x in (chances, nodes))
 
     spans = np.empty((len(tree), 2), np.int64)
     members = _boundaries(bonds.ghost + 1, nodes, tree, spans)
@@ -69,7 +70,7 @@ def compile_sweep(bonds: Bonds) -> Program:
         ends=np.empty(nodes.shape, np.uint8),
         incident=np.zeros(nodes.size, np.uint64),
         node_starts=np.zeros(n_leaves + 1, np.int64),
-        thresholds=np.ceil(by_leaf * 2.0**53).astype(np.uint64),
+        thresholds=np.ceil(chances * 2.0**53).astype(np.uint64),
     )
     program.offsets[:-1:2], program.offsets[1] = spans[:, 0], len(members)
     n_links = _write_steps(program, _Layout(tree, members, nodes, np.full(bonds.ghost + 1, -1)))

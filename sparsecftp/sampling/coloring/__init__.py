@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsecftp.graph.core import max_degree
 from sparsecftp.jit.vector import LANES
+from sparsecftp.linalg.rows import unsigned
 from sparsecftp.models.pairwise import Pairwise
 from sparsecftp.sampling.coloring import across_draws, one_draw
 from sparsecftp.sampling.coloring.one_draw import Lists
@@ -45,7 +47,7 @@ class ColorSets(SetCoupling):
         bits = np.packbits(padded, axis=1, bitorder="little").view(np.uint64)
         proposed = allowed | ~_is_short(law)[:, None]
         palette = np.argsort(~proposed, axis=1, kind="stable").astype(np.uint16)
-        graph = rows.indptr.view(np.uint32), rows.indices.view(np.uint32), law.row.view(np.uint32)
+        graph = *unsigned(rows)[:2], law.row.view(np.uint32)
         self.lists = Lists(*graph, bits, palette, proposed.sum(axis=1), law.q)
         # While they are undecided, each neighbour is looked at for each of about as many colours.
         degrees = np.diff(rows.indptr).astype(float)
@@ -96,8 +98,7 @@ class ColorLanes:
 
 def coloring_coupling(law: Pairwise) -> ColorSets | ColorLanes:
     """Lanes if one can hold a set of colours, and a set of sets of a site's neighbours."""
-    degree = int(np.diff(law.adjacency.indptr).max())
-    bits = max(16, law.q, 2 ** min(degree, 7))
+    bits = max(16, law.q, 2 ** min(max_degree(law.adjacency), 7))
     if bits > 64 or _is_short(law).any():
         return ColorSets(law)
     return ColorLanes(law, np.min_scalar_type(2**bits - 1))

@@ -16,6 +16,7 @@ import numpy as np
 from sparsecftp.jit import i64, inline, kernel, u32, u64
 from sparsecftp.jit.elementary import exp
 from sparsecftp.jit.vector import LANES, convert, load, minimum, select, store
+from sparsecftp.linalg.rows import unsigned
 from sparsecftp.models.pairwise import Binary
 
 # A table has a threshold for each tally. Where all edges are equally strong, the tally is the
@@ -60,7 +61,7 @@ class Scan(NamedTuple):
 def lay_out(law: Binary) -> Scan:
     """The scan of `law`."""
     rows, n = law.adjacency, len(law.bias)
-    starts, neighbours = rows.indptr.view(np.uint32), rows.indices.view(np.uint32)
+    starts, neighbours, _ = unsigned(rows)
     order, position = np.empty(n, np.uint32), np.empty(n, np.uint32)
     even, signed = _survey(rows.data, law.scale)
     table_degree = TABLE_SIZE - 1 if even else PATTERN_DEGREE
